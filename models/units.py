@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 US = 1_000
 MS = 1_000_000
@@ -51,3 +51,4 @@ def _positive(time_ns: int) -> int:
 
 Time = Annotated[int, BeforeValidator(parse_time), PlainSerializer(format_time)]
 Period = Annotated[Time, AfterValidator(_positive)]
+Share = Annotated[float, Field(ge=0, le=1)]

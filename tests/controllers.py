@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 import gridtick
-from gridtick.protocol import openflow as of
+from gridtick.protocol.openflow import codec as of
 
 #: The eNB is on switch-0 and the centre on switch-2. Ports 1 and 2 are the ring's, and 3 a host's.
 RING = {

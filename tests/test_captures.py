@@ -7,7 +7,7 @@ import dpkt
 import pytest
 
 import gridtick
-from gridtick.scenarios import captures
+from gridtick.scenarios.inputs import captures
 
 PMU, PDC, MAC = "10.0.0.60", "10.0.0.10", bytes.fromhex("0a1b2c3d4e5f")
 EPOCH_S = 1_700_000_000

@@ -9,9 +9,10 @@ import pytest
 from scipy import stats
 from support import MS, run_inline
 
-from gridtick.models.analysis import beta_m_1
-from gridtick.models.balancing import workloads
-from gridtick.scenarios import senders, traffic
+from gridtick.models.radio.analysis import beta_m_1
+from gridtick.models.sdn.balancing import workloads
+from gridtick.scenarios.build import senders
+from gridtick.scenarios.schema import traffic
 
 #: Service rate a millisecond: mean wait in ms, with Beta(3, 4) gaps of 5 ms.
 BETA_M_1 = {0.25: 8.355, 0.4: 0.9657, 1: 0.03888}

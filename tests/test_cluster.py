@@ -50,7 +50,7 @@ import sys
 from pathlib import Path
 
 import gridtick
-from gridtick import checkpoints
+from gridtick.running import checkpoints
 
 sys.path.append(sys.argv[2])
 from nodes import kill_all_in

@@ -7,15 +7,15 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from support import MS, US, run_inline
 
-from gridtick.actors.runtime.kernel import Kernel
-from gridtick.models.balancers import BALANCERS
-from gridtick.models.schedulers import SCHEDULERS
-from gridtick.models.schedulers.configured import Configured, groups_at
-from gridtick.models.scheduling import Cell, User
+from gridtick.actors.kernel.loop import Kernel
+from gridtick.models.radio.schedulers import SCHEDULERS
+from gridtick.models.radio.schedulers.configured import Configured, groups_at
+from gridtick.models.radio.scheduling import Cell, User
+from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.protocol.codec import message_decoder
 from gridtick.protocol.messages import Grant
-from gridtick.scenarios.building import build
-from gridtick.scenarios.loading import load
+from gridtick.scenarios.build.network import build
+from gridtick.scenarios.schema.loading import load
 
 DURATION_MS = 80
 METER_GAP_MS = 7

@@ -8,13 +8,15 @@ from pages import blocks, page, quoted, tables
 from pydantic import TypeAdapter
 
 import gridtick
-from gridtick.actors.runtime.records import Outcome
-from gridtick.models.balancers import BALANCERS
-from gridtick.models.schedulers import SCHEDULERS
+from gridtick.actors.kernel.records import Outcome
+from gridtick.models.radio.schedulers import SCHEDULERS
+from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.protocol import stamps
-from gridtick.runner import checked_plan
-from gridtick.scenarios import loading, plugins, schema, traffic
-from gridtick.scenarios.checking import Table
+from gridtick.running.runner import checked_plan
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema import loading, traffic
+from gridtick.scenarios.schema import tables as schema
+from gridtick.scenarios.schema.checking import Table
 
 SCENARIOS = "docs/scenarios.md"
 OPENFLOW = "docs/openflow.md"
@@ -28,7 +30,7 @@ SECTIONS = {
     "[centre.commands.NAME]": schema.Command,
     "[sdn]": schema.Sdn,
     "[sdn.workload]": schema.Workload,
-    "[sdn.places]": schema.Whereabouts,
+    "[sdn.places]": schema.Locations,
     "[sdn.openflow]": schema.OpenFlow,
     "[sdn.flows]": schema.Flows,
     "[sdn.flows.bursts]": schema.Bursts,
@@ -79,7 +81,7 @@ def test_every_policy_and_traffic_model_is_listed_with_its_options(column, kinds
     stated = {row[0].strip("`"): set(quoted(" ".join(row[1:]))) for row in rows}
     assert set(stated) == set(kinds)
     for name, kind in kinds.items():
-        options = traffic.Capture if name == "capture" else plugins.options_of(kind)
+        options = traffic.Capture if name == "capture" else classes.options_of(kind)
         assert set(options.model_fields) - {"model", "bytes", "sizes"} <= stated[name], name
 
 

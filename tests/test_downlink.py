@@ -4,7 +4,7 @@ import pytest
 from support import MS, run_inline
 from test_lte import delivered, every, lone
 
-from gridtick.models.schedulers import SCHEDULERS
+from gridtick.models.radio.schedulers import SCHEDULERS
 
 
 def commanded(traffic, **radio):

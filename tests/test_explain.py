@@ -11,10 +11,10 @@ import pytest
 from support import MS, run_inline, tiny_joined
 
 import gridtick
-from gridtick.actors.runtime.records import Outcome
+from gridtick.actors.kernel.records import Outcome
+from gridtick.inspecting.explaining import explain, in_words
+from gridtick.inspecting.reasons import OUTCOMES, Hop, why
 from gridtick.protocol import stamps
-from gridtick.reading.explaining import explain, in_words
-from gridtick.reading.reasons import OUTCOMES, Hop, why
 
 
 def once(at, size=20):

@@ -3,8 +3,8 @@
 import pytest
 
 import gridtick
-from gridtick.runner import checked_plan
-from gridtick.scenarios.loading import load, parse_value
+from gridtick.running.runner import checked_plan
+from gridtick.scenarios.schema.loading import load, parse_value
 
 MGD = "radio.devices.mgd"
 RARE = {"gap": "1 h", "burst_gap": "1 h", "length": "1 ns", "burst_length": "1 ns"}

@@ -7,14 +7,14 @@ from math import sqrt
 import pytest
 from support import MS, US, tiny_joined
 
-from gridtick.actors.runtime.agent import Agent
-from gridtick.actors.runtime.kernel import Kernel, World
-from gridtick.actors.runtime.windows import Windows
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.loop import Kernel, World
+from gridtick.actors.kernel.windows import Windows
 from gridtick.models.errors import CausalityError, RunError
 from gridtick.protocol.codec import NO_CAUSE, encode
 from gridtick.protocol.messages import Carrier, Message, Transmission
-from gridtick.scenarios.building import build
-from gridtick.scenarios.loading import load
+from gridtick.scenarios.build.network import build
+from gridtick.scenarios.schema.loading import load
 
 
 class Note(Message):

@@ -9,9 +9,9 @@ from typing import ClassVar
 import pytest
 from support import MS, run_inline
 
-from gridtick.models import training
-from gridtick.models.schedulers.dmq import Dmq
-from gridtick.models.scheduling import Cell, User
+from gridtick.models.radio.schedulers.dmq import Dmq
+from gridtick.models.radio.scheduling import Cell, User
+from gridtick.models.sdn import training
 from gridtick.protocol.messages import Csi
 
 
@@ -118,7 +118,7 @@ def test_dmq_only_explores_in_its_exploration_phase_and_only_exploits_after():
     assert len(after) >= 499 and all(after)  # with epsilon, 15% would not be
 
 
-LESSON = training.Lesson(
+LESSON = training.TrainingSettings(
     controllers=1, queue_limit=20, delay_s=0, rho=0.5, beta=5, arrivals=0,
     k1=0.6, k2=0.4, epsilon=1, gamma=0.65, decay=0.7, seed=0,
 )  # fmt: skip

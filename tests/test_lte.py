@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from support import MS, run_inline
 
-from gridtick.models.schedulers import SCHEDULERS
+from gridtick.models.radio.schedulers import SCHEDULERS
 
 NO_WIRE = {"backhaul": "wired", "backhaul_latency": "0 ms"}  # which the kernel makes 1 ns
 

@@ -25,11 +25,11 @@ from controllers import (
 from support import MS
 
 import gridtick
-from gridtick import checkpoints
 from gridtick.models.errors import InputError
-from gridtick.protocol import openflow as of
-from gridtick.protocol.openflow import Field, Type
-from gridtick.scenarios.loading import load
+from gridtick.protocol.openflow import codec as of
+from gridtick.protocol.openflow.codec import Field, Type
+from gridtick.running import checkpoints
+from gridtick.scenarios.schema.loading import load
 
 
 def logged(result, event):

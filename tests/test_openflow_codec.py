@@ -18,11 +18,11 @@ from pyof.v0x04.controller2switch.features_request import FeaturesRequest
 from pyof.v0x04.symmetric.echo_request import EchoRequest
 from pyof.v0x04.symmetric.hello import Hello
 
-from gridtick.actors.sdn.session import Broken, Datapath, Session
-from gridtick.models.flow_table import FlowTable
-from gridtick.protocol import ethernet
-from gridtick.protocol import openflow as of
+from gridtick.actors.sdn.real.session import Broken, Datapath, Session
+from gridtick.models.sdn.flow_table import FlowTable
 from gridtick.protocol.messages import Match, PacketIn
+from gridtick.protocol.openflow import codec as of
+from gridtick.protocol.openflow import ethernet
 
 Fields = flow_match.OxmOfbMatchField
 QUICK = settings(max_examples=150, derandomize=True, database=None, deadline=None)

@@ -7,11 +7,11 @@ import pytest
 from controllers import RING, Scripted, needs, onward, out, rule, run
 
 import gridtick
+from gridtick.inspecting import capturing
+from gridtick.inspecting.facts import Span
 from gridtick.models.errors import InputError
-from gridtick.protocol import openflow as of
-from gridtick.protocol.openflow import Field, Type
-from gridtick.reading import capturing
-from gridtick.reading.facts import Span
+from gridtick.protocol.openflow import codec as of
+from gridtick.protocol.openflow.codec import Field, Type
 
 
 def dissected(path):

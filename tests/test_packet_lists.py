@@ -2,7 +2,7 @@
 
 import pytest
 
-from gridtick.scenarios import captures
+from gridtick.scenarios.inputs import captures
 
 PACKETS = [(0, 100), (5_000, 1500), (1_234_000, 64)]  # microseconds and bytes
 PLAIN = "time,bytes\n0,100\n0.005,1500\n1.234,64\n"

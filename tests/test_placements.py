@@ -12,9 +12,9 @@ from polars.testing import assert_frame_equal
 from support import US, run_inline, tiny_joined
 
 import gridtick
-from gridtick.actors.runtime.placement import place
-from gridtick.scenarios.building import build
-from gridtick.scenarios.loading import load
+from gridtick.actors.hosting.placement import place
+from gridtick.scenarios.build.network import build
+from gridtick.scenarios.schema.loading import load
 
 ROUGH = {
     "duration": "120 ms",
@@ -98,7 +98,7 @@ def test_where_epochs_end_changes_nothing(monkeypatch):
     """They end by the wall clock, so this stands in for a very slow machine."""
     expected, ends = inline("rough"), []
     slow = SimpleNamespace(monotonic=count(step=0.1).__next__)
-    monkeypatch.setattr("gridtick.actors.runtime.windows.time", slow)
+    monkeypatch.setattr("gridtick.actors.kernel.windows.time", slow)
     result = run_inline(
         tiny_joined(), ROUGH, trace="messages", progress=lambda stage, done, _: ends.append(done)
     )
@@ -153,7 +153,7 @@ def test_packed_cuts_no_link_under_half_a_millisecond(settings):
     quick = [link for link in links if link.latency_ns < 500 * US or link.kind in scripted]
     assert quick or not settings
     for workers in (None, 1, 2, 3, 5, 50):
-        hosts = place(plan.world, plan.seats, "packed", workers, 2)
+        hosts = place(plan.world, plan.affinities, "packed", workers, 2)
         assert set(hosts) == set(range(max(hosts) + 1))
         assert max(hosts) < (workers or 2)
         assert all(hosts[link.agent.id] == hosts[link.receiver] for link in quick)
@@ -164,7 +164,7 @@ def test_agent_is_refused_up_front_when_memory_cannot_hold_it(monkeypatch, tmp_p
         pytest.fail("Ray was started")
 
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=2**29))
-    monkeypatch.setattr("gridtick.actors.runtime.embedded.embedded_ray", start)
+    monkeypatch.setattr("gridtick.actors.hosting.embedded.embedded_ray", start)
     with pytest.raises(
         gridtick.InputError, match=r"13 Ray actors need .* 0\.5 GiB is free.*packed"
     ):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support import MS
 
-from gridtick.models.traffic import Schedule
+from gridtick.models.traffic.arrivals import Schedule
 from gridtick.models.units import NEVER
-from gridtick.scenarios import traffic
-from gridtick.scenarios.schema import Senders
+from gridtick.scenarios.schema import traffic
+from gridtick.scenarios.schema.tables import Senders
 
 SECOND = 1000 * MS
 

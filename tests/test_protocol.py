@@ -10,7 +10,7 @@ import pytest
 from pages import blocks, page, quoted, tables
 
 import gridtick
-from gridtick.actors.runtime.kernel import Kernel
+from gridtick.actors.kernel.loop import Kernel
 from gridtick.protocol import codec, messages, stamps
 
 PAGE = "docs/protocol.md"

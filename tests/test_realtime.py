@@ -7,13 +7,13 @@ from support import MS, US, run_inline, tiny_joined
 from watching import assert_same_run
 
 import gridtick
-from gridtick.actors.runtime import windows
+from gridtick.actors.kernel import windows
 from gridtick.cli.summary import print_results
 from gridtick.models.units import NEVER
 
 SLEEPY = """
 import time
-from gridtick.models.schedulers.baselines import RoundRobin
+from gridtick.models.radio.schedulers.baselines import RoundRobin
 
 class Sleepy(RoundRobin):
     def decide(self, cell):

@@ -16,13 +16,13 @@ from support import MS, run_inline, tiny_joined
 from watching import PATIENCE_S, assert_same_run, watch
 
 import gridtick
-from gridtick import checkpoints, driver, runner
-from gridtick.actors.runtime import engine, spread
-from gridtick.actors.runtime import watch as watchdog
-from gridtick.actors.runtime.kernel import Kernel
-from gridtick.models.balancers import BALANCERS
-from gridtick.models.schedulers import SCHEDULERS
-from gridtick.results.statistics import Statistics
+from gridtick.actors.hosting import engine, ray_engine
+from gridtick.actors.hosting import watch as watchdog
+from gridtick.actors.kernel.loop import Kernel
+from gridtick.models.radio.schedulers import SCHEDULERS
+from gridtick.models.sdn.balancers import BALANCERS
+from gridtick.recording.summary.statistics import Statistics
+from gridtick.running import checkpoints, driver, runner
 
 SCRIPT = {
     "duration": "120 ms",
@@ -39,7 +39,7 @@ SCRIPT = {
 }
 POLICY = """
 import os, time
-from gridtick.models.schedulers.baselines import RoundRobin
+from gridtick.models.radio.schedulers.baselines import RoundRobin
 
 class Odd(RoundRobin):
     done = False
@@ -54,7 +54,8 @@ class Odd(RoundRobin):
 PAUSING = """
 import time
 from pathlib import Path
-from gridtick import checkpoints, cli
+from gridtick.running import checkpoints
+from gridtick import cli
 
 def save(self, epoch, recorder, real=checkpoints.Checkpoints.save):
     if epoch.end_ns < 80_000_000:
@@ -104,7 +105,7 @@ def impatient(monkeypatch):
 def watches(monkeypatch):
     """The watch of each start, which knows its actors' processes."""
     made = []
-    monkeypatch.setattr(spread, "Watch", lambda *a: made.append(watchdog.Watch(*a)) or made[-1])
+    monkeypatch.setattr(ray_engine, "Watch", lambda *a: made.append(watchdog.Watch(*a)) or made[-1])
     return made
 
 
@@ -177,13 +178,13 @@ def test_a_host_that_always_dies_fails_the_run(shared_ray, tmp_path, monkeypatch
 
 def test_frames_that_never_arrive_fail_the_run(shared_ray, impatient, monkeypatch):
     """As behind a firewall. Here the host listens where the clock does not send."""
-    load = spread.Spread._load
+    load = ray_engine.RayEngine._load
 
     def load_then_change_keys(self):
         load(self)
-        self.watch.get({0: self.actors[0].listen.remote(spread.new_keys())})
+        self.watch.get({0: self.actors[0].listen.remote(ray_engine.new_keys())})
 
-    monkeypatch.setattr(spread.Spread, "_load", load_then_change_keys)
+    monkeypatch.setattr(ray_engine.RayEngine, "_load", load_then_change_keys)
     monkeypatch.setattr(driver, "RESTARTS", 0)
     with pytest.raises(gridtick.RunError, match="alive, but no frame has passed"):
         gridtick.run(tiny_joined(), workers=1)

@@ -11,8 +11,8 @@ import pytest
 from support import run_inline, tiny_joined
 
 import gridtick
-from gridtick.reading import facts, report
-from gridtick.reading.report import charts
+from gridtick.inspecting import facts, report
+from gridtick.inspecting.report import charts
 
 NAMES = ["<script>alert(1)</script>", '=1+1" onload="x', "'Zähler 電", "</title></svg><img src=x>"]
 # Runs in a page beside the report, since the report allows no script of its own.

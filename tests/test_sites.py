@@ -10,8 +10,8 @@ from pages import blocks
 from support import run_inline
 
 import gridtick
-from gridtick.runner import checked_plan
-from gridtick.scenarios.loading import load
+from gridtick.running.runner import checked_plan
+from gridtick.scenarios.schema.loading import load
 
 CLEAN = """name,kind,parent,x_m,y_m
 Mast,enb,,0,0

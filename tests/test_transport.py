@@ -10,8 +10,8 @@ from watching import PATIENCE_S
 from zmq.utils.monitor import recv_monitor_message
 
 from gridtick import RunError
-from gridtick.actors.runtime import transport
-from gridtick.actors.runtime.transport import Inbox, Outbox, new_keys
+from gridtick.actors.hosting import transport
+from gridtick.actors.hosting.transport import Inbox, Outbox, new_keys
 from gridtick.protocol.codec import VERSION, Batch, Done, encode
 
 KEYS = new_keys()

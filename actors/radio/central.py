@@ -3,9 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.actors.radio.station import validate
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.models.scheduling import Cell, Decision, Scheduler
+from gridtick.models.radio.scheduling import Cell, Decision, Scheduler
 from gridtick.protocol.messages import CellDecision, CellReport, UserReport
 
 ROW_BITS = 8 + 21 + 12  # our assumption: who, its request, and its CQI and SINR

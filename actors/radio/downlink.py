@@ -1,10 +1,10 @@
 """The downlink. A base station holds the queues, so it needs no requests and no grants."""
 
+from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.actors.radio.station import Deliver, Rhythm, Station
 from gridtick.actors.radio.stream import Sender, last_delays, take
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.models import lte
-from gridtick.models.scheduling import Scheduler
+from gridtick.models.radio import lte
+from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.units import TTI_NS
 from gridtick.protocol.messages import DownlinkBlock, DownlinkCsi, DownlinkFeedback, Packet
 from gridtick.protocol.stamps import DownlinkHop, pack2, stamp

@@ -10,17 +10,17 @@ from typing import cast
 
 from msgspec import Struct
 
+from gridtick.actors.applications.sources import drop
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.records import Outcome
 from gridtick.actors.radio.reception import UNANSWERED_GRANTS, Peer, Reception
 from gridtick.actors.radio.station import Deliver, Rhythm
 from gridtick.actors.radio.stream import packets_between
-from gridtick.actors.runtime.agent import Agent
-from gridtick.actors.runtime.records import Outcome
-from gridtick.actors.traffic import drop
-from gridtick.models import lte
-from gridtick.models.lte import PROCESSING_NS
-from gridtick.models.schedulers.configured import groups_at
-from gridtick.models.scheduling import LteUser, Scheduler
-from gridtick.models.streams import scalar_stream
+from gridtick.models.radio import lte
+from gridtick.models.radio.lte import PROCESSING_NS
+from gridtick.models.radio.schedulers.configured import groups_at
+from gridtick.models.radio.scheduling import LteUser, Scheduler
+from gridtick.models.random import scalar_stream
 from gridtick.models.units import TTI_NS
 from gridtick.protocol.codec import decode_packets
 from gridtick.protocol.messages import Block, Feedback, Grant, Packet, Request

@@ -1,8 +1,8 @@
 """The sending end of an uplink under LTE's timing: one-bit requests and buffer reports."""
 
 from gridtick.actors.radio.uplink import Uplink
-from gridtick.models import lte
-from gridtick.models.lte import PROCESSING_NS
+from gridtick.models.radio import lte
+from gridtick.models.radio.lte import PROCESSING_NS
 from gridtick.models.units import TTI_NS
 from gridtick.protocol.messages import Grant, Request
 

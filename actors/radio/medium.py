@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.models import channel
+from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.models.errors import CausalityError
-from gridtick.models.streams import Floats, Ints, Keys
+from gridtick.models.radio import channel
+from gridtick.models.random import Floats, Ints, Keys
 from gridtick.models.units import TTI_NS
 from gridtick.protocol.messages import Block, Carrier, DownlinkBlock, Interference, Transmission
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from gridtick.actors.applications.sources import deliver, drop
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.records import Outcome
 from gridtick.actors.radio.central import Coordinator
 from gridtick.actors.radio.downlink import Downlink, Listener
 from gridtick.actors.radio.lte_reception import LteReception
 from gridtick.actors.radio.reception import Reception
 from gridtick.actors.radio.uplink import Uplink
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.actors.runtime.records import Outcome
-from gridtick.actors.traffic import deliver, drop
 from gridtick.protocol.messages import Frame, Packet
 from gridtick.protocol.stamps import BACKHAUL_WIRE, CORE_WIRE, DOWNLINK_WIRE, stamp
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from math import log10
 from typing import Generic, Protocol, TypeVar
 
+from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.actors.radio.station import Deliver, Rhythm, Station
 from gridtick.actors.radio.stream import take
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.models.scheduling import Scheduler, User
+from gridtick.models.radio.scheduling import Scheduler, User
 from gridtick.models.units import TTI_NS, next_on_grid
 from gridtick.protocol.messages import Block, Csi, Feedback, Grant, Request
 from gridtick.protocol.stamps import Hop, pack2

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from gridtick.actors.kernel.agent import Link
 from gridtick.actors.radio.lte_uplink import LteUplink
 from gridtick.actors.radio.uplink import PaperUplink, Timing, Uplink
-from gridtick.actors.runtime.agent import Link
-from gridtick.models.schedulers.configured import groups_at
+from gridtick.models.radio.schedulers.configured import groups_at
 from gridtick.models.units import MS, NEVER, TTI_NS
 from gridtick.protocol.messages import Grant, StandingGrant
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridtick.actors.runtime.agent import Agent
+from gridtick.actors.kernel.agent import Agent
 from gridtick.models.errors import IllegalDecision
-from gridtick.models.scheduling import Decision, Scheduler, User
+from gridtick.models.radio.scheduling import Decision, Scheduler, User
 from gridtick.models.units import TTI_NS, next_on_grid
 from gridtick.protocol.messages import Csi, Packet
 

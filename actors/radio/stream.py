@@ -6,9 +6,9 @@ from math import log2
 
 from msgspec import Raw
 
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.actors.runtime.records import Outcome
-from gridtick.models.queues import ByteQueue
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.records import Outcome
+from gridtick.models.sdn.queues import ByteQueue
 from gridtick.models.units import TTI_NS
 from gridtick.protocol.codec import decode_packets, encode
 from gridtick.protocol.messages import CRITICAL_PORT, Block, Feedback, Packet, Transmission

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from gridtick.actors.applications.sources import Source
+from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.actors.radio.stream import OwnLink, Sender, last_delays
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.actors.traffic import Source
-from gridtick.models import lte
+from gridtick.models.radio import lte
 from gridtick.models.units import NEVER, TTI_NS
 from gridtick.protocol.messages import Csi, Feedback, Grant, Packet, Request
 from gridtick.protocol.stamps import Hop, stamp

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.models.queues import ControllerQueue
-from gridtick.models.routing import Routes
-from gridtick.models.streams import scalar_stream
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.models.random import scalar_stream
+from gridtick.models.sdn.queues import ControllerQueue
+from gridtick.models.sdn.routing import Routes
 from gridtick.models.units import SECOND
 from gridtick.protocol.messages import (
     CRITICAL_PORT,

@@ -7,11 +7,11 @@ the balancer. It learns of a controller's failure only through silence.
 from dataclasses import dataclass, field
 from numbers import Integral
 
-from gridtick.actors.runtime.agent import Agent, Link
+from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.actors.sdn.rerouting import Rerouter
-from gridtick.models.balancing import HOLD, POLL, Arrival, Balancer, Choice, Load
 from gridtick.models.errors import IllegalDecision
-from gridtick.models.queues import FairQueue
+from gridtick.models.sdn.balancing import HOLD, POLL, Arrival, Balancer, Choice, Load
+from gridtick.models.sdn.queues import FairQueue
 from gridtick.protocol import stamps as parts
 from gridtick.protocol.messages import (
     CRITICAL_PORT,
@@ -24,7 +24,7 @@ from gridtick.protocol.messages import (
     PacketOut,
     Reject,
 )
-from gridtick.protocol.relayed import Order
+from gridtick.protocol.openflow.relayed import Order
 from gridtick.protocol.stamps import stamp
 
 Id = tuple[int, int]  # (switch, xid)
@@ -40,7 +40,7 @@ class MindSettings:
 
 
 @dataclass(slots=True)
-class Job:
+class PendingPacketIn:
     question: PacketIn
     qos: bool
     came_ns: int
@@ -55,7 +55,7 @@ class Channel:
     link: Link
     polls: Link
     load: Load
-    jobs: dict[Id, Job] = field(default_factory=dict)  # oldest first
+    jobs: dict[Id, PendingPacketIn] = field(default_factory=dict)  # oldest first
     up: bool = True
     watching: bool = False
     silent: bool = False  # an echo has gone out, and nothing has been heard since
@@ -75,14 +75,14 @@ class Mind(Agent):
         self.switches: dict[int, tuple[int, Link]] = {}  # by agent id: its number and link
         self.channels: list[Channel] = []
         self.channel_of: dict[int, Channel] = {}  # by agent id
-        self.queue: FairQueue[Job] = FairQueue(settings.weights)
+        self.queue: FairQueue[PendingPacketIn] = FairQueue(settings.weights)
         self.known: set[Id] = set()
-        self.polling: dict[int, Job] = {}
-        self.polled: list[Job] = []
+        self.polling: dict[int, PendingPacketIn] = {}
+        self.polled: list[PendingPacketIn] = []
         self.poll_xid = 0
         self.free_ns = -1  # with a service time: when it has dealt with the message in hand
         self.external = False  # its decisions come from outside the kernel
-        self.observed: tuple[Job, Arrival] | None = None
+        self.observed: tuple[PendingPacketIn, Arrival] | None = None
         self.agent: Agent = self
         self.handlers |= {
             PacketIn: self.on_packet_in,
@@ -118,7 +118,7 @@ class Mind(Agent):
             self._reject(question)
             return
         self.known.add((question.switch, question.xid))
-        self._enqueue(now, Job(question, question.match.udp_port == CRITICAL_PORT, now))
+        self._enqueue(now, PendingPacketIn(question, question.match.udp_port == CRITICAL_PORT, now))
 
     def _reject(self, question: PacketIn) -> None:
         reject = Reject(question.switch, question.xid, False, -1, question.stamps)
@@ -132,7 +132,7 @@ class Mind(Agent):
             job.question.stamps += stamp(now, parts.MIND_QUEUE)
             self._reject(job.question)
 
-    def _enqueue(self, now: int, job: Job) -> None:
+    def _enqueue(self, now: int, job: PendingPacketIn) -> None:
         self.queue.push(0 if job.qos else 1, job)
         self.set_timer(now, "dispatch")
 
@@ -153,7 +153,7 @@ class Mind(Agent):
             if self._apply(arrival.now_ns, job, decision):
                 self.dispatch(arrival.now_ns)
 
-    def _next_job(self, now: int) -> Job | None:
+    def _next_job(self, now: int) -> PendingPacketIn | None:
         if self.polled:
             return self.polled[0]
         if self.queue.size > 1:
@@ -165,7 +165,7 @@ class Mind(Agent):
             self.set_timer(self.free_ns, "dispatch")
         return self.queue.first(self.queue.first_level()) if now >= self.free_ns else None
 
-    def _apply(self, now: int, job: Job, choice: Choice) -> bool:
+    def _apply(self, now: int, job: PendingPacketIn, choice: Choice) -> bool:
         """Returns whether the job has left the queue."""
         if choice is HOLD:
             return False
@@ -196,7 +196,7 @@ class Mind(Agent):
             return self.channels[choice]
         raise IllegalDecision(f"{type(self.balancer).__name__} {reason}")
 
-    def _send(self, now: int, job: Job, channel: Channel) -> None:
+    def _send(self, now: int, job: PendingPacketIn, channel: Channel) -> None:
         job.sent_ns = now
         channel.jobs[job.question.switch, job.question.xid] = job
         channel.load.held += 1
@@ -207,7 +207,7 @@ class Mind(Agent):
             channel.watching = True
             self.set_timer(now + self.settings.patience_ns, "watch", channel.load.number)
 
-    def _poll(self, now: int, job: Job) -> None:
+    def _poll(self, now: int, job: PendingPacketIn) -> None:
         self.poll_xid += 1
         job.polled = {}
         self.polling[self.poll_xid] = job
@@ -256,7 +256,7 @@ class Mind(Agent):
         if self.queue.size or self.polled:
             self.set_timer(now, "dispatch")
 
-    def _take_back(self, channel: Channel, id: Id) -> Job | None:
+    def _take_back(self, channel: Channel, id: Id) -> PendingPacketIn | None:
         job = channel.jobs.pop(id, None)
         if job:
             channel.load.held -= 1

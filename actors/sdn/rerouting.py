@@ -6,8 +6,8 @@ controller needs no state of its own, and one that was down itself is never out 
 
 from collections.abc import Callable
 
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.models.routing import Port, Routes
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.models.sdn.routing import Port, Routes
 from gridtick.protocol.messages import BarrierReply, FlowDelete, PortStatus
 
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from gridtick.actors.runtime.agent import Agent, Link
-from gridtick.actors.runtime.records import AgentId, FlowRecord, Outcome
+from gridtick.actors.applications.sources import drop
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.records import AgentId, FlowRecord, Outcome
 from gridtick.actors.sdn.rerouting import PortWatch
-from gridtick.actors.traffic import drop
-from gridtick.models.streams import scalar_stream
-from gridtick.models.traffic import Schedule
+from gridtick.models.random import scalar_stream
+from gridtick.models.traffic.arrivals import Schedule
 from gridtick.models.units import NEVER
 from gridtick.protocol.messages import (
     BEST_EFFORT_PORT,
@@ -23,7 +23,7 @@ from gridtick.protocol.messages import (
     PacketOut,
     Reject,
 )
-from gridtick.protocol.relayed import Order
+from gridtick.protocol.openflow.relayed import Order
 from gridtick.protocol.stamps import CORE_WIRE, MIND_TO_SWITCH, RULE_WAIT, SWITCH_RETRY, stamp
 
 OUTSIDE = 1 << 23  # the first address of the hosts that `sdn.flows` stands for

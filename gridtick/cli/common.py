@@ -35,7 +35,7 @@ errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def settings_of(sets: list[str] | None) -> dict[str, Any]:
-    from gridtick.scenarios.loading import parse_value
+    from gridtick.scenarios.schema.loading import parse_value
 
     settings: dict[str, Any] = {}
     for text in sets or ():

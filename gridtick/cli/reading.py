@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from gridtick.cli.common import Folder, console, errors
 from gridtick.models.errors import InputError
-from gridtick.results.folder import Result
+from gridtick.recording.folder import Result
 
 app = typer.Typer()
 
@@ -54,7 +54,7 @@ def explain(
 ) -> None:
     """Tells where every nanosecond of one packet's delay went."""
     result = Result(folder)
-    from gridtick.reading import explaining
+    from gridtick.inspecting import explaining
 
     with _reading(folder):
         story = explaining.explain(result, packet, group, window)
@@ -74,8 +74,8 @@ def log(
 ) -> None:
     """Prints a run's event log."""
     result = Result(folder)
-    from gridtick.reading.facts import Span
-    from gridtick.reading.log import entries, in_words
+    from gridtick.inspecting.facts import Span
+    from gridtick.inspecting.log import entries, in_words
 
     entry = None
     with _reading(folder):
@@ -103,8 +103,8 @@ def export(
     if not (perfetto or csv or pcap):
         raise InputError("say what to write: --perfetto FILE, --csv DIR, --pcap FILE, or several")
     result = Result(folder)
-    from gridtick.reading import capturing, exporting
-    from gridtick.reading.facts import Span
+    from gridtick.inspecting import capturing, exporting
+    from gridtick.inspecting.facts import Span
 
     span = Span.parse(start, stop)
     with _reading(folder):
@@ -138,8 +138,8 @@ def diff(one: Folder, other: Folder) -> None:
     """Compares two runs: settings, figures, and the first packet that differs."""
     runs = Result(one), Result(other)
     from gridtick.cli.summary import table
-    from gridtick.reading import comparing
-    from gridtick.reading.facts import short_ms
+    from gridtick.inspecting import comparing
+    from gridtick.inspecting.facts import short_ms
 
     def show(title: str, pairs: comparing.Pairs, change: bool = False) -> None:
         made = table(title, "A", "B", *["change"] * change)
@@ -180,7 +180,7 @@ def diff(one: Folder, other: Folder) -> None:
 @app.command()
 def report(folder: Folder) -> None:
     """Writes a run's report.html again."""
-    from gridtick.reading.report import write
+    from gridtick.inspecting.report import write
 
     with _reading(folder):
         print(write(folder))

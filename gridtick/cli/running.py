@@ -29,7 +29,7 @@ from gridtick.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from gridtick.results.folder import Result
+    from gridtick.recording.folder import Result
 
 app = typer.Typer()
 
@@ -46,8 +46,8 @@ def run(
     realtime: Realtime = False,
 ) -> None:
     """Runs a scenario, and writes its run folder."""
-    from gridtick.results.folder import fresh_path
-    from gridtick.runner import run
+    from gridtick.recording.folder import fresh_path
+    from gridtick.running.runner import run
 
     out = out or fresh_path(Path(scenario).stem)
     how = {"placement": placement, "workers": workers, "address": address, "realtime": realtime}
@@ -63,7 +63,7 @@ def resume(
     realtime: Realtime = False,
 ) -> None:
     """Finishes a run that was stopped, under any placement. It runs the folder's code."""
-    from gridtick.runner import resume
+    from gridtick.running.runner import resume
 
     how = {"placement": placement, "workers": workers, "address": address, "realtime": realtime}
     _see_through(partial(resume, folder), how, folder)
@@ -71,7 +71,7 @@ def resume(
 
 def _see_through(start: Callable[..., "Result"], how: dict[str, Any], folder: Path) -> None:
     from gridtick.cli.summary import print_results
-    from gridtick.results.folder import SUMMARY
+    from gridtick.recording.folder import SUMMARY
 
     try:
         with progress_display() as progress:
@@ -88,7 +88,7 @@ def _see_through(start: Callable[..., "Result"], how: dict[str, Any], folder: Pa
 @app.command("list")
 def list_scenarios() -> None:
     """Lists the bundled scenarios."""
-    from gridtick.scenarios.loading import bundled
+    from gridtick.scenarios.schema.loading import bundled
 
     width = max(map(len, bundled()))
     for name, path in bundled().items():
@@ -98,7 +98,7 @@ def list_scenarios() -> None:
 @app.command()
 def show(scenario: ScenarioName, sets: Sets = None) -> None:
     """Prints a scenario with every key resolved. The output is itself a scenario file."""
-    from gridtick.scenarios import loading
+    from gridtick.scenarios.schema import loading
 
     text = loading.to_toml(loading.as_tree(loading.load(scenario, settings_of(sets))))
     sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the locale
@@ -108,9 +108,9 @@ def show(scenario: ScenarioName, sets: Sets = None) -> None:
 def check(scenario: ScenarioName, sets: Sets = None) -> None:
     """Checks a scenario without running it, and prints the least delay that it allows."""
     from gridtick.models.units import NEVER, format_time
-    from gridtick.runner import checked_plan
-    from gridtick.scenarios.floor import Floors
-    from gridtick.scenarios.loading import load
+    from gridtick.running.runner import checked_plan
+    from gridtick.scenarios.build.floor import Floors
+    from gridtick.scenarios.schema.loading import load
 
     plan = checked_plan(load(scenario, settings_of(sets)))
     radios = {spot.name: spot.kind for spot in plan.layout}

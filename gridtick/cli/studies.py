@@ -28,7 +28,7 @@ _SHOWN_ROWS = 40
 
 
 def grid_of(varied: list[str] | None) -> dict[str, list[Any]]:
-    from gridtick.scenarios.loading import parse_value
+    from gridtick.scenarios.schema.loading import parse_value
 
     grid = {}
     for text in varied or ():

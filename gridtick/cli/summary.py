@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 
 from gridtick.cli.common import console
-from gridtick.results.folder import Result
+from gridtick.recording.folder import Result
 
 
 def figure(value: float | None, form: str = ",.2f") -> str:

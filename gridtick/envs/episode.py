@@ -5,21 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from gridtick.actors.runtime.agent import Agent
-from gridtick.actors.runtime.engine import Epoch
-from gridtick.actors.runtime.kernel import Kernel
-from gridtick.actors.runtime.records import LogLine
-from gridtick.models.balancers.paper import Learned
+from gridtick.actors.hosting.engine import Epoch
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.loop import Kernel
+from gridtick.actors.kernel.records import LogLine
 from gridtick.models.errors import IllegalDecision, InputError, RunError
-from gridtick.models.training import Policy
+from gridtick.models.sdn.balancers.paper import Learned
+from gridtick.models.sdn.training import Policy
 from gridtick.models.units import TTI_NS, next_on_grid
-from gridtick.results.fates import Summary
-from gridtick.results.recorder import Recorder
-from gridtick.results.tables import Tables
-from gridtick.runner import Source, checked_plan
-from gridtick.scenarios import learning, loading
-from gridtick.scenarios.building import build
-from gridtick.scenarios.plan import Plan
+from gridtick.recording.recorder import Recorder
+from gridtick.recording.summary.fates import Summary
+from gridtick.recording.tables import Tables
+from gridtick.running.runner import Source, checked_plan
+from gridtick.scenarios.build import learning
+from gridtick.scenarios.build.network import build
+from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.schema import loading
 
 CRITICAL_WEIGHT = 4.0  # in the default rewards; our choice, as for the mind's fair queue
 LARGEST = 1e9  # observations are clipped to this, since learners want finite bounds

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from gridtick.actors.sdn.mind import Id, Mind
 from gridtick.envs.episode import CRITICAL_WEIGHT, LARGEST, Episodes
-from gridtick.models.balancing import HOLD, POLL, Choice
 from gridtick.models.errors import InputError, RunError
+from gridtick.models.sdn.balancing import HOLD, POLL, Choice
 from gridtick.models.units import SECOND
 from gridtick.protocol.messages import CRITICAL_PORT, PacketIn, Reject
-from gridtick.results.fates import Summary
-from gridtick.runner import Source
+from gridtick.recording.summary.fates import Summary
+from gridtick.running.runner import Source
 
 Observation = dict[str, Any]
 ARRIVAL_COLUMNS = ("qos", "switch", "queued", "polled")

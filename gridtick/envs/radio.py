@@ -12,11 +12,11 @@ from gridtick.actors.radio.nodes import Node
 from gridtick.actors.radio.station import Station, validate
 from gridtick.envs.episode import CRITICAL_WEIGHT, LARGEST, Episodes
 from gridtick.models.errors import InputError, RunError
-from gridtick.models.scheduling import Cell, Decision, User
-from gridtick.models.streams import Ints
+from gridtick.models.radio.scheduling import Cell, Decision, User
+from gridtick.models.random import Ints
 from gridtick.models.units import MS
-from gridtick.results.fates import Summary
-from gridtick.runner import Source
+from gridtick.recording.summary.fates import Summary
+from gridtick.running.runner import Source
 
 Observation = dict[str, Any]
 Infos = dict[str, dict[str, Any]]

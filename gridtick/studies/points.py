@@ -19,13 +19,14 @@ from typing import Any
 
 import cloudpickle
 
-from gridtick.actors.runtime import usercode
-from gridtick.fingerprint import code_fingerprint
+from gridtick.actors.hosting import usercode
 from gridtick.models.errors import InputError, RunError
-from gridtick.options import Options
-from gridtick.results.folder import SCENARIO, SERIES, SUMMARY
-from gridtick.runner import checked_plan, run_loaded
-from gridtick.scenarios import loading, plugins
+from gridtick.recording.folder import SCENARIO, SERIES, SUMMARY
+from gridtick.running.fingerprint import code_fingerprint
+from gridtick.running.options import Options
+from gridtick.running.runner import checked_plan, run_loaded
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema import loading
 
 Files = dict[str, bytes]
 _BASE_BYTES = 400 << 20
@@ -92,9 +93,9 @@ def variant_of(
 
     tree = loading.map_paths(loading.as_tree(scenario.model_copy(update={"sweep": None})), name_of)
     written = json.dumps(tree, default=str, ensure_ascii=False)
-    classes = plugins.given_classes(written)
+    given = classes.given_classes(written)
     code = [module.source for module in plan.modules]
-    code += [plugins.identity(kind) for kind in (*classes, *_imported_classes(written))]
+    code += [classes.identity(kind) for kind in (*given, *_imported_classes(written))]
     about = {key: value for key, value in tree.items() if key not in ("seed", "description")}
     text = json.dumps([about, code, code_fingerprint()], sort_keys=True, default=str)
     return Variant(
@@ -102,8 +103,8 @@ def variant_of(
         tree,
         {name: inputs.files[name] for name in used},
         plan.modules,
-        classes,
-        _BASE_BYTES + _AGENT_BYTES * len(plan.seats),
+        given,
+        _BASE_BYTES + _AGENT_BYTES * len(plan.affinities),
         scenario.repeatable,
         hashlib.sha256(text.encode()).hexdigest()[:16],
     )
@@ -156,7 +157,7 @@ def run_point(
                 for module in variant.modules:
                     usercode.install(module)
                 for kind in variant.classes:
-                    plugins.name_of(kind)
+                    classes.name_of(kind)
                 tree = loading.map_paths(variant.tree, lambda name: str(Path(scratch, name)))
                 run_loaded(loading.load(tree, {"seed": seed}), options, folder)
         except _TimeUp:

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
-from gridtick.actors.runtime.cluster import check_kept, check_reachable, ray_at
+from gridtick.actors.hosting.cluster import check_kept, check_reachable, ray_at
 from gridtick.models.errors import InputError, RunError
 from gridtick.models.units import parse_time
-from gridtick.options import Options, local_cores
-from gridtick.results import verdict
-from gridtick.results.files import write_json
-from gridtick.results.folder import Result
-from gridtick.results.statistics import Statistics
-from gridtick.runner import Progress, Source, checked_plan, silent
-from gridtick.scenarios import loading
-from gridtick.scenarios.schema import Bound, Sweep
+from gridtick.recording.files import write_json
+from gridtick.recording.folder import Result
+from gridtick.recording.summary import verdict
+from gridtick.recording.summary.statistics import Statistics
+from gridtick.running.options import Options, local_cores
+from gridtick.running.runner import Progress, Source, checked_plan, silent
+from gridtick.scenarios.schema import loading
+from gridtick.scenarios.schema.tables import Bound, Sweep
 from gridtick.studies.points import Files, Inputs, Variant, run_point, store, variant_of
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from gridtick.results.files import write_csv
+from gridtick.recording.files import write_csv
 from gridtick.studies import intervals
 
 POLICY_KEYS = ("radio.scheduler", "sdn.balancer", "radio.downlink_scheduler")

@@ -5,16 +5,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gridtick.actors.runtime.cluster import check_kept
-from gridtick.models import training
+from gridtick.actors.hosting.cluster import check_kept
 from gridtick.models.errors import InputError, RunError
-from gridtick.models.streams import scalar_stream
-from gridtick.models.training import Policy
+from gridtick.models.random import scalar_stream
+from gridtick.models.sdn import training
+from gridtick.models.sdn.training import Policy
 from gridtick.models.units import SECOND
-from gridtick.results.files import write_csv
-from gridtick.results.folder import SUMMARY, Result
-from gridtick.runner import Progress, Source, checked_plan, silent
-from gridtick.scenarios import learning, loading
+from gridtick.recording.files import write_csv
+from gridtick.recording.folder import SUMMARY, Result
+from gridtick.running.runner import Progress, Source, checked_plan, silent
+from gridtick.scenarios.build import learning
+from gridtick.scenarios.schema import loading
 
 _LEAST_RECORDS = 100
 _KEPT_KEYS = ("controllers", "service_rate", "queue_limit", "controller_delay", "workload")
@@ -82,7 +83,7 @@ def _from_run(run: Result, settings: Mapping[str, Any] | None, show: learning.Pr
         raise InputError(
             f"{run.folder} has {len(flows)} Packet-ins; training needs at least {_LEAST_RECORDS}"
         )
-    lesson = learning.lesson_of(scenario, scenario.sdn)
+    lesson = learning.training_settings(scenario, scenario.sdn)
     rng = scalar_stream(lesson.seed, "training", "service")
     services_s: list[Callable[[], float]] = []
     for number, speed in enumerate(scenario.sdn.speeds):

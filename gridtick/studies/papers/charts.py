@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from gridtick.results.files import write_csv
+from gridtick.recording.files import write_csv
 from gridtick.studies.papers.study import Chart
 from gridtick.studies.plotting import STYLE, draw, save
 

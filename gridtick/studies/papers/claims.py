@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from gridtick.models.streams import Floats
+from gridtick.models.random import Floats
 from gridtick.studies import intervals
 
 Verdict = Literal["holds", "fails", "undecided"]

@@ -5,9 +5,9 @@ from statistics import fmean
 
 import polars as pl
 
-from gridtick.models.analysis import beta_m_1
-from gridtick.models.channel import RB_HZ
-from gridtick.results.folder import Result
+from gridtick.models.radio.analysis import beta_m_1
+from gridtick.models.radio.channel import RB_HZ
+from gridtick.recording.folder import Result
 from gridtick.studies import intervals
 from gridtick.studies.papers import dmq_claims as paper
 from gridtick.studies.papers.study import Bench, Chart, Findings, Metric, Runs, Table

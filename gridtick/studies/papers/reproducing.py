@@ -8,11 +8,11 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from gridtick.actors.runtime.cluster import check_kept
-from gridtick.actors.runtime.embedded import embedded_ray
+from gridtick.actors.hosting.cluster import check_kept
+from gridtick.actors.hosting.embedded import embedded_ray
 from gridtick.models.errors import InputError, RunError
-from gridtick.results.files import atomic, write_csv, write_json
-from gridtick.runner import Progress, silent
+from gridtick.recording.files import atomic, write_csv, write_json
+from gridtick.running.runner import Progress, silent
 from gridtick.studies.papers import dmq, mind
 from gridtick.studies.papers.charts import write_chart
 from gridtick.studies.papers.claims import OURS, RULE

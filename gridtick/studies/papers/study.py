@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from gridtick.models.errors import RunError
-from gridtick.models.streams import Floats
-from gridtick.runner import Progress
+from gridtick.models.random import Floats
+from gridtick.running.runner import Progress
 from gridtick.studies import intervals
 from gridtick.studies.papers.claims import Check, Claim, check
 from gridtick.studies.sweeping import sweep

@@ -1,0 +1,1 @@
+"""Where traffic starts and ends, and users' own agents."""

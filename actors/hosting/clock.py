@@ -1,0 +1,78 @@
+"""The clock: a Ray actor that opens each window, and lets no host run ahead."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import ray
+
+from gridtick.actors.hosting.transport import Inbox, Keys, Outbox
+from gridtick.actors.hosting.watch import ActorLocation, Doing
+from gridtick.actors.kernel.windows import Pacing, Windows
+from gridtick.protocol.codec import VERSION, Done, Open
+
+
+class Tick(NamedTuple):
+    end_ns: int
+    cpu_s: float
+    pacing: Pacing | None
+
+
+class Clock:
+    def listen(self, keys: Keys) -> ActorLocation:
+        self.keys = keys
+        self.inbox = Inbox(ray.util.get_node_ip_address(), keys)
+        return ActorLocation(
+            self.inbox.address, ray.get_runtime_context().get_node_id(), os.getpid()
+        )
+
+    def load(
+        self, windows: Windows, addresses: Sequence[str], next_ns: list[int], host_paces: bool
+    ) -> None:
+        self.windows = windows
+        self.host_paces = host_paces
+        self.hosts = [Outbox(address, self.keys) for address in addresses]
+        self.next_ns = next_ns
+        self.batches: Counter[tuple[int, int]] = Counter()  # (from, to)
+        self.awaited: list[dict[int, int]] = [{} for _ in addresses]
+
+    def advance(self) -> Tick:
+        """Runs one epoch, and then has every host pause."""
+        began_s = time.process_time()
+        end_ns = self.windows.epoch(self._earliest, self._open)
+        self._open(end_ns, pause=True)
+        return Tick(end_ns, time.process_time() - began_s, self.windows.pacing())
+
+    def _earliest(self) -> int:
+        """A host that paces itself must also sit through the idle time."""
+        return self.windows.now if self.host_paces else min(self.next_ns)
+
+    def _open(self, end_ns: int, pause: bool = False) -> None:
+        next_ns, everyone = self.next_ns, pause or self.host_paces
+        busy = {host for host, due_ns in enumerate(next_ns) if everyone or due_ns < end_ns}
+        for host in busy:
+            self.hosts[host].send(Open(VERSION, end_ns, self.awaited[host], pause))
+            self.awaited[host] = {}
+        reports = self._await(busy)
+        for done in reports:
+            next_ns[done.host] = done.next_ns
+        for done in reports:
+            for host, due_ns in done.sent.items():
+                self.batches[done.host, host] += 1
+                self.awaited[host][done.host] = self.batches[done.host, host]
+                next_ns[host] = min(next_ns[host], due_ns)
+
+    def _await(self, busy: set[int]) -> list[Done]:
+        reports = []
+        while busy:
+            frame = self.inbox.receive()
+            if isinstance(frame, Done) and frame.host in busy:
+                busy.remove(frame.host)
+                reports.append(frame)
+        return reports
+
+    def doing(self) -> Doing:
+        """A sign of life. The clock runs no handlers."""
+        return Doing(awaited=self.inbox.awaited if hasattr(self, "inbox") else None)

@@ -1,0 +1,149 @@
+"""A private Ray on this machine, which listens on loopback only and contacts nothing else.
+
+Ray's own defaults listen on every interface, and ask cloud metadata addresses who the machine is.
+Each setting here removes one of those; docs/design.md says which.
+"""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from subprocess import PIPE, Popen
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import psutil
+
+from gridtick.actors.hosting import reaper
+
+_OBJECT_STORE_BYTES = 1 << 30
+
+
+@contextmanager
+def embedded_ray() -> Iterator[None]:
+    """Starts Ray, and leaves no process of it behind. One that is running is used as it is.
+
+    Runs inside the block share it, and so save its start-up time.
+    """
+    import ray
+    from ray._private import ray_constants
+
+    if ray.is_initialized():
+        yield
+        return
+    settings = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "file:///dev/null",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_worker_niceness": "0",
+    }
+    with ExitStack() as stack:
+        # Ray's socket paths must stay under 108 bytes, which a long TMPDIR would break.
+        short = "/tmp" if os.name == "posix" else None
+        folder = TemporaryDirectory(prefix="gridtick-", dir=short, ignore_cleanup_errors=True)
+        home = Path(stack.enter_context(folder))
+        (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+        stack.callback(_reread_settings)
+        stack.enter_context(_environment(settings))
+        # Ray read these two from the environment when it was imported.
+        stack.enter_context(
+            patch.multiple(
+                ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
+            )
+        )
+        _reread_settings()
+        started: list[psutil.Process] = []
+        reaping = stack.enter_context(ExitStack())  # it ends only after Ray has stopped
+        stack.callback(_stop, started)
+        others = psutil.Process().children()
+        private = {
+            "HOME": str(home),
+            "USERPROFILE": str(home),
+            "PYTHONUSERBASE": site.getuserbase(),
+        }
+        with _environment(private), _uninterrupted():
+            try:
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    object_store_memory=min(
+                        _OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8
+                    ),
+                    _temp_dir=str(home),
+                )
+            finally:
+                started += [child for child in psutil.Process().children() if child not in others]
+            pids = [str(process.pid) for process in _families(started)]
+            command = [sys.executable, "-P", reaper.__file__, str(home), *pids]
+            reaping.enter_context(Popen(command, stdin=PIPE, start_new_session=True))
+        yield
+
+
+@contextmanager
+def _environment(settings: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _reread_settings() -> None:
+    """Ray's C++ side keeps the authentication mode and token that it first saw."""
+    raylet = import_module("ray._raylet")
+    raylet.AuthenticationTokenLoader.instance().reset_cache()
+    raylet.Config.initialize("")
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Holds Ctrl-C back until the block ends: a half-started Ray cannot be shut down."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():  # Ray takes SIGTERM for itself
+            signal.signal(number, handler)
+    if caught:
+        raise KeyboardInterrupt
+
+
+def _families(parents: list[psutil.Process]) -> list[psutil.Process]:
+    processes = list(parents)
+    for parent in parents:
+        with suppress(psutil.NoSuchProcess):
+            processes += parent.children(recursive=True)
+    return processes
+
+
+def _stop(started: list[psutil.Process]) -> None:
+    import ray
+
+    with _uninterrupted():
+        processes = _families(started)
+        ray.shutdown()
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(processes, timeout=1)

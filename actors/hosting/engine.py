@@ -1,0 +1,116 @@
+"""What the driver asks of a placement, and the placement that needs no Ray."""
+
+import gc
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import cloudpickle
+
+from gridtick.actors.hosting.hosted import HostedKernel
+from gridtick.actors.kernel.loop import World
+from gridtick.actors.kernel.records import Records
+from gridtick.actors.kernel.windows import Pacing, Windows
+from gridtick.models.errors import RunError
+from gridtick.models.units import NEVER, format_time
+
+_UNPICKLABLE = (pickle.PicklingError, TypeError, RuntimeError)
+_RARE = (200_000, 50, 100)
+
+
+@dataclass(frozen=True)
+class Job:
+    world: World
+    stops: Sequence[int]  # an epoch ends at each; the last ends the run
+    tracing: bool
+    realtime: bool
+
+    def windows(self, lookahead_ns: int, paced: bool) -> Windows:
+        world = self.world
+        return Windows(world.now, self.stops, lookahead_ns, paced, len(world.agents))
+
+
+@dataclass
+class Epoch:
+    """A stretch of the run. Where epochs end depends on the wall clock; results must not."""
+
+    end_ns: int
+    records: list[Records]
+    cpu_s: float = 0.0  # spent in other processes than the driver
+    pacing: Pacing | None = None
+    saved: list[bytes] = field(default_factory=list)  # each host's world, if one was asked for
+    saving_s: float = 0.0  # the wall time that took, on the slowest host
+
+
+class Engine(Protocol):
+    ray_actors: int
+    nodes: int
+
+    def epochs(self, want_checkpoint: Callable[[], bool]) -> Iterator[Epoch]: ...
+
+    def finish(self) -> list[Records]:
+        """The last records, with all that is still in flight."""
+        ...
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Making, stepping and pickling agents leaves no cycles, yet the collector would walk them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*_RARE)
+    try:
+        yield
+    finally:
+        if thresholds != _RARE:  # or a run in another thread has the user's, and puts them back
+            gc.set_threshold(*thresholds)
+
+
+@rare_collections()
+def freeze(world: World) -> bytes:
+    try:
+        frozen: bytes = cloudpickle.dumps(world, pickle.HIGHEST_PROTOCOL)
+    except _UNPICKLABLE as error:
+        for agent in world.agents:
+            if why := unpicklable(agent):
+                raise RunError(f"{agent.name} at {format_time(world.now)}: {why}") from error
+        raise RunError(f"the data of a timer cannot be saved: {error}") from error
+    return frozen
+
+
+def unpicklable(state: object) -> str | None:
+    """Why it can neither travel to a host nor go into a checkpoint, if so."""
+    try:
+        cloudpickle.dumps(state)
+    except _UNPICKLABLE as error:
+        return f"its state cannot be saved ({error}); keep no open file, lock or generator in it"
+    return None
+
+
+class InlineEngine:
+    ray_actors = 0
+    nodes = 1
+
+    def __init__(self, job: Job) -> None:
+        self.kernel = HostedKernel(job.world, {}, job.tracing)
+        self.windows = job.windows(NEVER, job.realtime)
+
+    def epochs(self, want_checkpoint: Callable[[], bool]) -> Iterator[Epoch]:
+        kernel, windows = self.kernel, self.windows
+        while windows.now < windows.stops[-1]:
+            with rare_collections():
+                end_ns = windows.epoch(lambda: kernel.next_ns, kernel.run)
+            epoch = Epoch(end_ns, [kernel.hand_over()], pacing=windows.pacing())
+            if want_checkpoint():
+                began_s = time.monotonic()
+                epoch.saved.append(freeze(kernel.world()))
+                epoch.saving_s = time.monotonic() - began_s
+            yield epoch
+
+    def finish(self) -> list[Records]:
+        return [self.kernel.finish(self.windows.now)]
+
+    def close(self) -> None:
+        self.kernel.close()

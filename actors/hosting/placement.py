@@ -1,0 +1,91 @@
+"""How agents are grouped into hosts. It changes what a run costs, and never its result."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from gridtick.actors.kernel.loop import World
+from gridtick.models.units import NEVER, TTI_NS
+
+PLACEMENTS = ("packed", "cell", "agent", "inline")
+SHORTEST_CUT_NS = TTI_NS // 2  # a window is as short as the quickest link between hosts
+SDN = -1
+
+
+class Affinity(NamedTuple):
+    """Where an agent belongs, and roughly how many events a second it handles."""
+
+    site: int  # or SDN
+    cell: int | None  # its small cell's agent id, if it is one or is attached to one
+    load: float
+
+
+def place(
+    world: World, affinities: Sequence[Affinity], how: str, workers: int | None, cores: int
+) -> list[int]:
+    """The host of each agent, by id."""
+    if how == "agent":
+        return list(range(len(affinities)))
+    by_cell = [
+        id if affinity.cell is None else affinity.cell for id, affinity in enumerate(affinities)
+    ]
+    if how == "cell":
+        return _numbered(by_cell)
+    units = _joined(world, _numbered([affinity.site for affinity in affinities]))
+    if workers is None:
+        workers = min(cores, len(set(units)))
+    if workers > len(set(units)):
+        units = _joined(
+            world, _numbered([(affinity.site, affinity.cell) for affinity in affinities])
+        )
+    loads: dict[int, float] = defaultdict(float)
+    for unit, affinity in zip(units, affinities, strict=True):
+        loads[unit] += affinity.load + 1
+    totals = [0.0] * min(workers, len(loads))
+    host_of = {}
+    for unit in sorted(loads, key=loads.__getitem__, reverse=True):
+        host_of[unit] = totals.index(min(totals))
+        totals[host_of[unit]] += loads[unit]
+    return [host_of[unit] for unit in units]
+
+
+def _numbered(labels: Sequence[Hashable]) -> list[int]:
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(label, len(numbers)) for label in labels]
+
+
+def _joined(world: World, units: list[int]) -> list[int]:
+    """Merges the units that a link too quick to cut runs between."""
+    import networkx as nx
+
+    merged: nx.utils.UnionFind[int] = nx.utils.UnionFind()
+    for agent in world.agents:
+        for link in agent.links:
+            if link.least_ns < SHORTEST_CUT_NS and units[agent.id] != units[link.receiver]:
+                merged.union(units[agent.id], units[link.receiver])
+    return _numbered([merged[unit] for unit in units])
+
+
+def lookahead_ns(world: World, hosts: Sequence[int]) -> int:
+    """The least latency between hosts."""
+    links = (link for agent in world.agents for link in agent.links)
+    cut = (link.least_ns for link in links if hosts[link.agent.id] != hosts[link.receiver])
+    return min(cut, default=NEVER)
+
+
+def split(world: World, hosts: Sequence[int]) -> list[World]:
+    shares = [World(now=world.now, message_types=world.message_types) for _ in set(hosts)]
+    for agent in world.agents:
+        shares[hosts[agent.id]].agents.append(agent)
+    for envelope in world.envelopes:
+        shares[hosts[envelope[2]]].envelopes.append(envelope)
+    for due_ns, timer in world.timers:
+        shares[hosts[timer[0]]].timers.append((due_ns, timer))
+    return shares
+
+
+def join(shares: Sequence[World], now: int) -> World:
+    agents = sorted((agent for share in shares for agent in share.agents), key=lambda a: a.id)
+    envelopes = [envelope for share in shares for envelope in share.envelopes]
+    timers = [timer for share in shares for timer in share.timers]
+    return World(agents, envelopes, timers, now, shares[0].message_types)

@@ -1,0 +1,147 @@
+"""The placements that run on Ray: hosts and a clock, started, driven and stopped."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from math import ceil
+from typing import Any
+
+import ray
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from gridtick.actors.hosting import placement, usercode
+from gridtick.actors.hosting.clock import Clock, Tick
+from gridtick.actors.hosting.engine import Epoch, Job, freeze
+from gridtick.actors.hosting.host import Host, HostSetup, Served
+from gridtick.actors.hosting.transport import new_keys
+from gridtick.actors.hosting.watch import HEALTH, Watch
+from gridtick.actors.kernel.loop import World
+from gridtick.actors.kernel.records import Records
+from gridtick.models.errors import HostLost, RunError
+
+RESERVE_S = 60
+_START_S = 5.0  # for each actor: on a small machine they start one after another
+
+
+def cluster_cores() -> int:
+    return int(ray.cluster_resources().get("CPU", 0))
+
+
+def _name(number: int, share: World) -> str:
+    names = [agent.name for agent in share.agents]
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return f"host {number} ({', '.join(names[:3])}{more})"
+
+
+class RayEngine:
+    def __init__(
+        self,
+        job: Job,
+        hosts: Sequence[int],
+        modules: Sequence[usercode.Module],
+        say: Callable[[str], None],
+    ) -> None:
+        self.job = job
+        self.host_of = hosts
+        self.modules = modules
+        self.shares = placement.split(job.world, hosts)
+        self.ray_actors = len(self.shares) + 1
+        self.nodes = 0
+        self.actors: list[Any] = []  # the hosts, and then the clock
+        names = [_name(number, share) for number, share in enumerate(self.shares)]
+        self.watch = Watch(self.actors, [*names, "the clock"], say)
+
+    def __enter__(self) -> "RayEngine":
+        with ExitStack() as stack:
+            self._make_actors(stack)
+            self._load()
+            self.cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.cleanup.close()
+
+    def _reserve(self, stack: ExitStack) -> PlacementGroup:
+        """A CPU for each host or, when hosts outnumber them, an equal share of one."""
+        count = len(self.shares)
+        cores = cluster_cores()
+        sharing = ceil(count / max(1, cores))
+        group: PlacementGroup = placement_group(
+            [{"CPU": 10_000 // sharing / 10_000}] * count, "PACK"
+        )
+        stack.callback(remove_placement_group, group)
+        for _ in range(RESERVE_S):  # a second at a time, so that Ctrl-C is heard
+            if group.wait(1):
+                return group
+            if cluster_cores() < cores:  # Ray counts a lost node's CPUs for up to a minute
+                raise HostLost("a node left the cluster")
+        free = ray.available_resources().get("CPU", 0)
+        raise RunError(
+            f"the Ray cluster is busy: for {RESERVE_S} s it had no room for {count} hosts "
+            f"({free:g} CPUs are free)"
+        )
+
+    def _make_actors(self, stack: ExitStack) -> None:
+        group = self._reserve(stack)
+        actor: Any = ray.remote(num_cpus=0, concurrency_groups={HEALTH: 1})  # type: ignore[call-overload]
+        host, clock = actor(Host), actor(Clock)
+        for kind, bundle in (*((host, number) for number in range(len(self.shares))), (clock, 0)):
+            where = PlacementGroupSchedulingStrategy(group, bundle)
+            self.actors.append(kind.options(scheduling_strategy=where).remote())
+            stack.callback(ray.kill, self.actors[-1])
+
+    def _load(self) -> None:
+        job, keys, clock = self.job, new_keys(), len(self.shares)
+        listening = {number: actor.listen.remote(keys) for number, actor in enumerate(self.actors)}
+        starting_s = 60 + _START_S * len(self.actors)
+        self.watch.places = self.watch.get(listening, starting_s)
+        addresses, nodes, _ = zip(*self.watch.places, strict=True)
+        self.nodes = len(set(nodes))
+        # A barrier in every TTI would use up much of its millisecond, and a lone host needs none.
+        host_paces = job.realtime and len(self.shares) == 1
+        loading = {}
+        for number, world in enumerate(self.shares):
+            receivers = {link.receiver for agent in world.agents for link in agent.links}
+            hosts = {id: self.host_of[id] for id in receivers if self.host_of[id] != number}
+            peers = {host: addresses[host] for host in hosts.values()}
+            links = hosts, peers, addresses[clock]
+            share = HostSetup(number, self.modules, freeze(world), *links, job.tracing, host_paces)
+            loading[number] = self.actors[number].load.remote(share)
+        lookahead_ns = placement.lookahead_ns(job.world, self.host_of)
+        windows = job.windows(lookahead_ns, job.realtime and not host_paces)
+        next_ns = self.watch.get(loading, starting_s)
+        loaded = self.actors[clock].load.remote(windows, addresses[:clock], next_ns, host_paces)
+        self.watch.get({clock: loaded})
+
+    def epochs(self, want_checkpoint: Callable[[], bool]) -> Iterator[Epoch]:
+        """One epoch is always queued ahead, so that hosts go on while the driver records."""
+        queued: deque[dict[int, Any]] = deque()
+        end_ns = self.job.world.now
+        while end_ns < self.job.stops[-1]:
+            while len(queued) < 2:
+                checkpoint = want_checkpoint()
+                calls = [host.serve.remote(checkpoint) for host in self.actors[:-1]]
+                queued.append(dict(enumerate([*calls, self.actors[-1].advance.remote()])))
+            *served, tick = self.watch.get(queued.popleft())
+            end_ns = tick.end_ns
+            yield _epoch(served, tick)
+        for last in queued:
+            self.watch.get(last)
+
+    def finish(self) -> list[Records]:
+        end_ns = self.job.stops[-1]
+        return self.watch.get(
+            dict(enumerate(host.finish.remote(end_ns) for host in self.actors[:-1]))
+        )
+
+
+def _epoch(served: list[Served], tick: Tick) -> Epoch:
+    return Epoch(
+        tick.end_ns,
+        [each.records for each in served],
+        tick.cpu_s + sum(each.cpu_s for each in served),
+        tick.pacing or served[0].pacing,
+        [each.saved for each in served if each.saved is not None],
+        max(each.saving_s for each in served),
+    )

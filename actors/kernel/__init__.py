@@ -1,0 +1,1 @@
+"""Agents, their links and the event loop. It knows no model, and does no I/O."""

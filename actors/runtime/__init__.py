@@ -1,1 +1,0 @@
-"""The kernel, and the hosts and clock that spread it over Ray."""

@@ -1,0 +1,1 @@
+"""What a run needs to talk to a real OpenFlow controller."""

@@ -1,0 +1,188 @@
+"""A host's TCP connections to one real controller: one for each switch, as OpenFlow has it."""
+
+import selectors
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from gridtick.actors.sdn.real.controller import Call, Endpoint, Reply
+from gridtick.actors.sdn.real.session import Broken, Datapath, Heard, Session
+from gridtick.models.units import SECOND, format_time
+from gridtick.protocol.messages import NO_BUFFER, PacketIn
+from gridtick.protocol.openflow import codec as of
+from gridtick.protocol.openflow import ethernet
+
+MOST_IGNORED = 2  # Packet-ins in a row; one more is silence
+_HANDSHAKE_SETTLES = 15  # a controller's first rules follow its handshake, and nothing marks them
+
+
+class Connections:
+    def __init__(self, endpoint: Endpoint, datapaths: Sequence[Datapath]) -> None:
+        self.endpoint = endpoint
+        self.datapaths = datapaths
+        self.selector = selectors.DefaultSelector()
+        self.open: dict[int, tuple[socket.socket, Session]] = {}  # by switch
+        self.heard: list[Heard] = []
+        self.came_ns = 0  # on the wall clock: the end of the last wait
+        self.ignored = 0
+        self.unannounced: set[int] = set()  # switches
+        self.ways: dict[int, int | None] = {}  # as last announced
+
+    def talk(self, call: Call) -> Reply:
+        """Whatever the controller does, each step of this ends within a timeout."""
+        reply = Reply()
+        self.heard = reply.heard
+        try:
+            for notice in call.notices:
+                if notice.data[1] == of.Type.HELLO:
+                    self._hang_up(notice.switch)
+            if len(self.open) < len(self.datapaths):
+                self._shake_hands()
+            for notice in call.notices:
+                if notice.data[1] != of.Type.HELLO:
+                    self._send(notice.switch, notice.data)
+            self._settle(self.endpoint.settle_ns if call.notices else 0)
+            self._announce(call)
+            if call.question:
+                self._ask(call.question, reply)
+        except (Broken, OSError) as error:
+            for switch in list(self.open):
+                self._hang_up(switch)
+            what = error if isinstance(error, Broken) else f"cannot be reached: {error}"
+            return Reply(failure=f"{self.endpoint.host}:{self.endpoint.port} {what}")
+        return reply
+
+    def close(self) -> None:
+        for switch in list(self.open):
+            self._hang_up(switch)
+        self.selector.close()
+
+    def _hang_up(self, switch: int) -> None:
+        if switch in self.open:
+            wire, session = self.open.pop(switch)
+            self.selector.unregister(wire)
+            with wire, suppress(OSError):
+                wire.setblocking(False)
+                wire.send(session.unsent)  # it may say why
+
+    def _shake_hands(self) -> None:
+        new = [each for each in self.datapaths if each.switch not in self.open]
+        for datapath in new:  # one by one, or the controller's listen queue overflows
+            self._connect(datapath)
+        self._settle(_HANDSHAKE_SETTLES * self.endpoint.settle_ns)
+        self.unannounced |= {datapath.switch for datapath in new}
+
+    def _announce(self, call: Call) -> None:
+        """Also once ports have changed, since a controller may then forget what it had learned."""
+        if call.ways is not self.ways:
+            self.ways, self.unannounced = call.ways, set(self.open)
+        if self.unannounced:
+            for switch in sorted(self.unannounced):
+                self.open[switch][1].announce(self.ways[switch])
+                self._send(switch)
+            self.unannounced = set()
+            self._settle(_HANDSHAKE_SETTLES * self.endpoint.settle_ns)
+
+    def _connect(self, datapath: Datapath) -> None:
+        endpoint, session = self.endpoint, Session(datapath)
+        wire = socket.create_connection(
+            (endpoint.host, endpoint.port), endpoint.timeout_ns / SECOND
+        )
+        self.open[datapath.switch] = wire, session
+        self.selector.register(wire, selectors.EVENT_READ, datapath.switch)
+        wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._send(datapath.switch)
+        self._await(lambda: session.ready, f"finish the handshake with switch-{datapath.number}")
+
+    def _ask(self, question: PacketIn, reply: Reply) -> None:
+        """OpenFlow marks no answer as one, so it is told by what it does to the packet."""
+        data, looked = ethernet.packet_in(question), len(self.heard)
+        began_ns = time.perf_counter_ns()
+        until_ns = deadline_ns = began_ns + self.endpoint.timeout_ns
+        self._send(question.switch, data)
+        while self._read(until_ns):
+            now_ns = self.came_ns
+            for heard in self.heard[looked:]:
+                refused = isinstance(heard.order, of.Error)
+                if _concerns(heard, question):
+                    reply.answer = (reply.answer or heard) if refused else heard
+                    reply.took_ns = now_ns - began_ns
+                    until_ns = min(
+                        deadline_ns, now_ns + self.endpoint.settle_ns * (not _final(heard))
+                    )
+            looked = len(self.heard)
+            if now_ns >= until_ns:
+                break
+        self.ignored = 0 if reply.answer else self.ignored + 1
+        if self.ignored > MOST_IGNORED:
+            raise Broken(f"has answered none of the last {self.ignored} Packet-ins")
+        if self.ignored:
+            session = self.open[question.switch][1]
+            session.ping()
+            self._send(question.switch)
+            self._await(lambda: session.echoed, "answer a Packet-in, nor an echo,")
+            reply.took_ns = time.perf_counter_ns() - deadline_ns
+
+    def _await(self, done: Callable[[], bool], what: str) -> None:
+        deadline_ns = time.perf_counter_ns() + self.endpoint.timeout_ns
+        while not done():
+            if time.perf_counter_ns() >= deadline_ns:
+                raise Broken(f"did not {what} within {format_time(self.endpoint.timeout_ns)}")
+            self._read(deadline_ns)
+
+    def _settle(self, quiet_ns: int) -> None:
+        """Reads until the controller has been quiet for so long, or for one timeout."""
+        now_ns = time.perf_counter_ns()
+        deadline_ns = now_ns + self.endpoint.timeout_ns
+        while now_ns < deadline_ns and self._read(min(deadline_ns, now_ns + quiet_ns)) and quiet_ns:
+            now_ns = time.perf_counter_ns()
+
+    def _read(self, until_ns: int) -> bool:
+        """Returns whether anything came in time."""
+        ready = self.selector.select(max(0, until_ns - time.perf_counter_ns()) / SECOND)
+        self.came_ns = time.perf_counter_ns()
+        for key, _ in ready:
+            wire, session = self.open[key.data]
+            received = wire.recv(1 << 16)
+            if not received:
+                raise Broken("closed the connection")
+            # With Nagle's algorithm, a controller's second message waits for this ACK: 40 ms.
+            if hasattr(socket, "TCP_QUICKACK"):
+                wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            self.heard += session.feed(received)
+            self._send(key.data)
+        return bool(ready)
+
+    def _send(self, switch: int, data: bytes = b"") -> None:
+        wire, session = self.open[switch]
+        data, session.unsent = session.unsent + data, b""
+        if data:
+            wire.sendall(data)
+
+
+def _concerns(heard: Heard, question: PacketIn) -> bool:
+    """It names the packet, or is a rule that settles it, or is an order that was refused."""
+    switch, data, order = heard
+    if switch != question.switch:
+        return False
+    if isinstance(order, of.Error):
+        probe = order is of.Error.BAD_PACKET  # such as LLDP, which it sends at any time
+        return data[1] in (of.Type.FLOW_MOD, of.Type.PACKET_OUT) and not probe
+    if ethernet.named_xid(order, switch) == question.xid:
+        return True
+    if isinstance(order, of.PacketOut) or order.command >= of.Command.DELETE:
+        return False
+    match, in_port = question.match, ethernet.in_port_of(question)
+    header = ethernet.header(match.source, match.destination, match.udp_port, in_port)
+    asks = any(output.port == of.CONTROLLER for output in order.outputs)
+    return header & order.pattern.mask == order.pattern.value and not asks
+
+
+def _final(heard: Heard) -> bool:
+    """A buffer can be used once, and a flood leaves no port for another Packet-out."""
+    order = heard.order
+    if isinstance(order, of.Error):
+        return False
+    floods = any(output.port in (of.FLOOD, of.ALL) for output in order.outputs)
+    return order.buffer_id != NO_BUFFER or (floods and isinstance(order, of.PacketOut))

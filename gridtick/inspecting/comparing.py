@@ -1,0 +1,103 @@
+"""What differs between two runs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from filecmp import cmp
+from fnmatch import fnmatchcase
+from typing import Any
+
+import polars as pl
+
+from gridtick.inspecting.facts import first
+from gridtick.recording.folder import Result
+
+Pairs = dict[str, tuple[Any, Any]]
+IDS = {"packets": ("source", "number"), "flows": ("switch", "xid")}
+_HEADLINES = (
+    "overloaded",
+    "fairness",
+    *(f"traffic.*.{key}" for key in ("offered", "dropped", "miss_rate", "throughput_mbps")),
+    *(f"traffic.*.delay_ms.{key}" for key in ("mean", "p99", "max")),
+    *(f"control.*.{key}" for key in ("offered", "dropped", "wait_ms.mean", "setup_ms.p99")),
+    "control.load_std",
+    "radio.signaling_share",
+    "radio.grants.wasted_share",
+    "windows.*.miss_rate",
+    "windows.*.delay_ms.p99",
+)
+
+
+@dataclass
+class Divergence:
+    """The earliest-born row that differs, and how many do."""
+
+    id: str
+    born_ns: int
+    columns: Pairs
+    rows: int
+
+
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _pairs(one: Mapping[str, Any], other: Mapping[str, Any]) -> Pairs:
+    left, right = dict(_flat(one)), dict(_flat(other))
+    return {key: (left.get(key), right.get(key)) for key in left | right}
+
+
+def _unequal(pairs: Pairs) -> Pairs:
+    return {key: (left, right) for key, (left, right) in pairs.items() if left != right}
+
+
+def settings(one: Result, other: Result) -> Pairs:
+    return _unequal(_pairs(one.scenario, other.scenario))
+
+
+def inputs(one: Result, other: Result) -> list[str]:
+    """The input files that have one name in both runs, but other contents."""
+    names = (path.relative_to(one.folder) for path in sorted(one.folder.glob("inputs/*")))
+    return [
+        name.as_posix()
+        for name in names
+        if (one.folder / name).is_file()
+        and (other.folder / name).is_file()
+        and not cmp(one.folder / name, other.folder / name, shallow=False)
+    ]
+
+
+def headlines(one: Result, other: Result) -> Pairs:
+    return {
+        key: pair
+        for key, pair in _pairs(one.summary, other.summary).items()
+        if pair != (None, None)
+        and ".worst_device." not in key
+        and any(fnmatchcase(key, pattern) for pattern in _HEADLINES)
+    }
+
+
+def divergence(one: Result, other: Result, table: str) -> Divergence | None:
+    ids = IDS[table]
+    tables = one.scan(table), other.scan(table)
+    shared = [name for name in tables[0].collect_schema() if name in tables[1].collect_schema()]
+    # Only ids and row hashes are joined: whole rows would take ten times the memory.
+    left, right = (each.select(*ids, "born_ns", row=pl.struct(shared).hash()) for each in tables)
+    differing = (
+        left.join(right, on=ids, how="full", coalesce=True)
+        .filter(pl.col("row").ne_missing(pl.col("row_right")))
+        .select(*ids, born_ns=pl.min_horizontal("born_ns", "born_ns_right"))
+        .collect(engine="streaming")
+    )
+    if differing.is_empty():
+        return None
+    source, number, born_ns = differing.bottom_k(1, by=["born_ns", *ids]).row(0)
+    rows = [first(t.filter(pl.col(ids[0]) == source, pl.col(ids[1]) == number)) for t in tables]
+    if rows[0] and rows[1]:
+        columns = _unequal(_pairs(rows[0], rows[1]))
+    else:
+        columns = {"exists": (bool(rows[0]), bool(rows[1]))}
+    return Divergence(f"{source}:{number}", born_ns, columns, len(differing))

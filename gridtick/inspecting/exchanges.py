@@ -1,0 +1,50 @@
+"""The traced messages of one radio hop, while a packet was on it."""
+
+import polars as pl
+
+from gridtick.inspecting.facts import Row
+from gridtick.inspecting.reasons import Hop
+from gridtick.models.units import TTI_NS
+from gridtick.recording.folder import Result
+
+_TYPE, _SENDER, _RECEIVER = pl.col("type"), pl.col("sender"), pl.col("receiver")
+_COLUMNS = ("id", "type", "sender", "receiver", "sent_ns", "due_ns", "fate", "sinr_db")
+
+
+def _during(result: Result, start_ns: int, stop_ns: int) -> pl.LazyFrame:
+    return result.scan("messages").filter(pl.col("due_ns") > start_ns, pl.col("sent_ns") < stop_ns)
+
+
+def downlink(result: Result, hop: Hop, start_ns: int, stop_ns: int) -> list[Row]:
+    blocks = _during(result, start_ns, stop_ns).filter(
+        _TYPE == "downlink_block", hop.receiver == _RECEIVER
+    )
+    named = blocks.with_columns(sender=pl.lit(hop.sender)).select(_COLUMNS)
+    return named.sort("sent_ns").collect(engine="streaming").to_dicts()
+
+
+def uplink(result: Result, hop: Hop, start_ns: int, stop_ns: int) -> list[Row]:
+    control = _during(result, start_ns, stop_ns).filter(
+        ((_TYPE == "request") & (hop.sender == _SENDER))
+        | (_TYPE.str.ends_with("grant") & (hop.sender == _RECEIVER))
+    )
+    # A block comes from the medium, and its cause is the transmission that it was made from.
+    air = _during(result, start_ns - TTI_NS, stop_ns + TTI_NS)
+    heard = air.filter(_TYPE.str.ends_with("block")).select(
+        "sinr_db", id="cause", heard="fate", to="receiver"
+    )
+    blocks = (
+        air.filter(_TYPE == "transmission", hop.sender == _SENDER)
+        .filter(pl.col("sent_ns").is_between(start_ns, stop_ns - 1))
+        .drop("sinr_db")
+        .join(heard, on="id", how="left")
+        .filter(pl.col("to").fill_null(hop.receiver) == hop.receiver)  # an SBS also sends down
+        .with_columns(
+            type=pl.lit("block"),
+            receiver=pl.lit(hop.receiver),
+            due_ns=pl.col("sent_ns") + TTI_NS,
+            fate=pl.coalesce("heard", pl.col("fate").replace("delivered", "unheard")),
+        )
+    )
+    both = pl.concat([control.select(_COLUMNS), blocks.select(_COLUMNS)])
+    return both.sort("sent_ns", "id").collect(engine="streaming").to_dicts()

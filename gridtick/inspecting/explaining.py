@@ -1,0 +1,287 @@
+"""One packet's or Packet-in's story: every part of its delay, in order, with the reason."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from textwrap import wrap
+
+import polars as pl
+
+from gridtick.inspecting import exchanges, facts, holds
+from gridtick.inspecting.facts import Row, Span, first, ms, short_ms
+from gridtick.inspecting.reasons import OUTCOMES, Hop, why
+from gridtick.models.errors import InputError
+from gridtick.models.units import NEVER, parse_time
+from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
+from gridtick.recording.folder import Result
+
+_CLASSES = ("qos", "best_effort")
+_KEPT = pl.col("outcome").is_in(["delivered", "answered", "in_flight"])
+_MOST_LINES = 40  # of events, and of messages
+_WIDTH = 120
+
+
+@dataclass
+class Step:
+    part: str
+    start_ns: int
+    length_ns: int
+    why: str
+    #: For a rule wait: the parts of the Packet-in, as far as this packet waited for them.
+    steps: list["Step"] = field(default_factory=list)
+
+
+@dataclass
+class Story:
+    id: str
+    opening: str
+    ending: str
+    delay_ns: int
+    steps: list[Step]
+    events: list[str]
+    messages: list[Row] = field(default_factory=list)
+
+
+def explain(
+    result: Result, which: str, group: str | None = None, window: str | None = None
+) -> Story:
+    if which in ("worst", "dropped"):
+        row = _choose(result, which, group, window)
+    elif group is not None or window is not None:
+        raise InputError("--group and --window go with `worst` or `dropped`, not with one packet")
+    else:
+        row = _look_up(result, which)
+    return _flow_story(result, row) if "xid" in row else _packet_story(result, row)
+
+
+def _look_up(result: Result, which: str) -> Row:
+    match = re.fullmatch(r"(.+):([0-9]{1,18})", which)
+    if not match:
+        raise InputError(
+            f"{which!r} names no packet: write SOURCE:NUMBER (device-3:17), SWITCH:XID for a "
+            "Packet-in (switch-0:12), `worst` or `dropped`"
+        )
+    name, number = match[1], int(match[2])
+    table, source, count, noun = (
+        ("flows", "switch", "xid", "Packet-in")
+        if name.startswith("switch-")
+        else ("packets", "source", "number", "packet")
+    )
+    own = result.scan(table).filter(pl.col(source) == name)
+    if row := first(own.filter(pl.col(count) == number)):
+        return row
+    last = own.select(pl.col(count).max()).collect(engine="streaming").item()
+    hint = f"{name} has none" if last is None else f"the last of {name} is {last}"
+    raise InputError(f"{result.folder} has no {noun} {which}: {hint}")
+
+
+def _choose(result: Result, which: str, group: str | None, window: str | None) -> Row:
+    """Among what the summary counts, so that the worst is the summary's maximum."""
+    span = Span(parse_time(result.scenario["warmup"]), NEVER)
+    if window is not None:
+        named = facts.windows(result)
+        if window not in named:
+            raise InputError(f"--window {window}: the run has {', '.join(named) or 'no windows'}")
+        span = named[window]
+    groups: list[str] = []
+    if "radio" in result.scenario:
+        found = result.scan("packets").select("group").unique().collect(engine="streaming")
+        groups = sorted({*found["group"], *result.summary.get("traffic", ())})
+    known = [*groups, *(_CLASSES if "sdn" in result.scenario else ())]
+    if group is not None and group not in known:
+        raise InputError(f"--group {group}: the run has {', '.join(known)}")
+    table, kind, delay, ids = (
+        ("packets", "group", "delay_ns", ["source", "number"])
+        if group in groups or (group is None and groups)
+        else ("flows", "class", "setup_ns", ["switch", "xid"])
+    )
+    rows = result.scan(table).filter(span.holds(pl.col("born_ns")))
+    if group is not None:
+        rows = rows.filter(pl.col(kind) == group)
+    order = [pl.col("born_ns"), *map(pl.col, ids)]
+    if which == "dropped":
+        rows = rows.filter(~_KEPT)
+    else:
+        order = [~_KEPT, -pl.col(delay), *order]
+    if row := first(rows.bottom_k(1, by=order)):
+        return row
+    what = "was dropped" if which == "dropped" else "was sent"
+    raise InputError(f"{result.folder}: nothing {what} in that group and time")
+
+
+def _steps(result: Result, row: Row, parts: tuple[str, ...], hops: dict[str, Hop]) -> list[Step]:
+    steps, now = [], row["born_ns"]
+    for part in parts:
+        if length_ns := row[f"{part}_ns"]:
+            steps.append(Step(part, now, length_ns, why(part, result.scenario, row, hops)))
+            now += length_ns
+    return steps
+
+
+def _ending(row: Row, where: str, delay_ns: int) -> str:
+    outcome, after = row["outcome"], short_ms(delay_ns)
+    if outcome == "in_flight":
+        return f"It was still in flight when the run ended, last seen at {where}, {after} old."
+    if outcome in ("delivered", "answered"):
+        return f"It was {outcome} at {where} after {after}."
+    return f"It was dropped at {where} after {after}: {OUTCOMES.get(outcome)} ({outcome})."
+
+
+def _events(result: Result, row: Row) -> list[str]:
+    """Those of its lifetime, after the failures and changes in force at its birth."""
+    failed: dict[frozenset[str], facts.Scripted] = {}
+    changed: dict[frozenset[str], facts.Scripted] = {}
+    during = []
+    for event in facts.script(result):
+        if event.at_ns < row["born_ns"]:
+            if event.do == "fail":
+                failed.setdefault(frozenset(event.target), event)
+            elif event.do == "restore":
+                failed.pop(frozenset(event.target), None)
+            elif event.do == "change":
+                changed[frozenset(event.target)] = event
+        elif event.at_ns <= row["end_ns"]:
+            during.append(event)
+    before = sorted([*failed.values(), *changed.values()])
+    return [
+        f"{event.name}: {event.action}, at {short_ms(event.at_ns)} ({note})"
+        for events, note in ((before, "in force at its birth"), (during, "during its life"))
+        for event in events
+    ]
+
+
+def _flow_story(result: Result, row: Row) -> Story:
+    id = f"{row['switch']}:{row['xid']}"
+    opening = (
+        f"Packet-in {id} ({row['class']}), for a flow from {row['source'] or 'outside'}, was "
+        f"first sent at {short_ms(row['born_ns'])}."
+    )
+    ending = _ending(row, row["switch"], row["setup_ns"])
+    if row["attempts"] > 1:
+        ending += f" The switch asked {row['attempts']} times."
+    steps = _steps(result, row, FLOW_PARTS, {})
+    return Story(id, opening, ending, row["setup_ns"], steps, _events(result, row))
+
+
+def _packet_story(result: Result, row: Row) -> Story:
+    parents = {radio.name: radio.parent for radio in facts.radios(result)}
+    source, destination = row["source"], row["destination"]
+    up, down = parents.get(source, ""), parents.get(destination, "")
+    hops = {
+        "access_": Hop(source, up),
+        "backhaul_": Hop(up, parents.get(up, "")),
+        "downlink_backhaul_": Hop(parents.get(down, ""), down),
+        "downlink_access_": Hop(down, destination),
+    }
+    id = f"{source}:{row['number']}"
+    opening = (
+        f"Packet {id} ({row['group']}, {row['bytes']:,} bytes, for {destination}) was born at "
+        f"{short_ms(row['born_ns'])}."
+    )
+    ending = _ending(row, row["agent"], row["delay_ns"])
+    deadline_ms = result.summary.get("traffic", {}).get(row["group"], {}).get("deadline_ms")
+    if deadline_ms and (row["missed"] or row["outcome"] == "delivered"):
+        ending += f" It {'missed' if row['missed'] else 'met'} its {deadline_ms:g} ms deadline."
+    if row["round_trip_ns"] is not None and row["outcome"] == "delivered":
+        ending += f" It is a reply: the round trip took {short_ms(row['round_trip_ns'])}."
+    steps = _steps(result, row, PACKET_PARTS, hops)
+    messages = list(_messages(result, row, steps, hops, parents)) if result.has("messages") else []
+    if row["core_rule_wait_ns"]:
+        steps = _with_holds(result, row, steps)
+    return Story(id, opening, ending, row["delay_ns"], steps, _events(result, row), messages)
+
+
+def _with_holds(result: Result, row: Row, steps: list[Step]) -> list[Step]:
+    """Puts each switch's wait in its place between the cables."""
+    core = [step for step in steps if step.part.startswith("core_")]
+    now, stop_ns = core[0].start_ns, core[-1].start_ns + core[-1].length_ns
+    ways = holds.find(result, row, now)
+    if not ways:
+        core[-1].why += " No Packet-ins in the folder add up to this wait."
+        return steps
+    placed = []
+    for start_ns, flow in ways[0]:
+        placed.append(
+            Step("core_wire", now, start_ns - now, f"It went by cable to {flow['switch']}.")
+        )
+        asked = "sent" if start_ns == flow["born_ns"] else "had already sent"
+        reason = (
+            f"{flow['switch']} had no rule for its flow, and held it. It {asked} Packet-in "
+            f"{flow['switch']}:{flow['xid']} ({flow['outcome'].replace('_', ' ')})."
+        )
+        if len(ways) > 1:
+            reason += " Other Packet-ins of this source fit these times too."
+        inner = []
+        for step in _steps(result, flow, FLOW_PARTS, {}):
+            from_ns, to_ns = max(step.start_ns, start_ns), step.start_ns + step.length_ns
+            if to_ns > from_ns:
+                inner.append(Step(step.part, from_ns, to_ns - from_ns, step.why))
+        now = flow["end_ns"]
+        placed.append(Step("core_rule_wait", start_ns, now - start_ns, reason, inner))
+    placed.append(Step("core_wire", now, stop_ns - now, "It went on by cable."))
+    at = steps.index(core[0])
+    return [*steps[:at], *(step for step in placed if step.length_ns), *steps[at + len(core) :]]
+
+
+def _messages(
+    result: Result, row: Row, steps: list[Step], hops: dict[str, Hop], parents: dict[str, str]
+) -> Iterator[Row]:
+    wired = result.scenario["radio"]["backhaul"] == "wired"
+    for prefix, hop in hops.items():
+        own = [step for step in steps if step.part.startswith(prefix)]
+        stuck = row["agent"] == hop.sender or row["outcome"] == "harq_failed"
+        if stuck and row["agent"] in hop and not any(s.part == f"{prefix}air" for s in own):
+            own += [step for step in steps if step.part == "unfinished"]
+        if not own or not all(hop) or (wired and "backhaul" in prefix):
+            continue
+        start_ns, stop_ns = own[0].start_ns, own[-1].start_ns + own[-1].length_ns
+        if prefix.startswith("downlink"):
+            yield from exchanges.downlink(result, hop, start_ns, stop_ns)
+        else:
+            yield from exchanges.uplink(result, hop, start_ns, stop_ns)
+
+
+def _abridged(lines: list[str]) -> list[str]:
+    half = _MOST_LINES // 2
+    if len(lines) <= _MOST_LINES:
+        return lines
+    return [*lines[:half], f"  ... {len(lines) - 2 * half:,} more; --json has all", *lines[-half:]]
+
+
+def _step_lines(step: Step, inner: bool = False) -> Iterator[str]:
+    # An inner length is bracketed, so that the bare ones add up to the total.
+    length, name = ms(step.length_ns) + " ", step.part
+    if inner:
+        length, name = f"({ms(step.length_ns)})", f"  {name}"
+    head = f"{ms(step.start_ns):>14} {length:>14} {name:<23} "
+    yield from wrap(
+        step.why,
+        _WIDTH,
+        initial_indent=head,
+        subsequent_indent=" " * 54,
+        break_on_hyphens=False,
+    )
+    for each in step.steps:
+        yield from _step_lines(each, True)
+
+
+def _message_line(message: Row) -> str:
+    sinr = "" if message["sinr_db"] is None else f", SINR {message['sinr_db']:.1f} dB"
+    fate = "" if message["fate"] == "delivered" else f", {message['fate'].replace('_', ' ')}"
+    return (
+        f"{ms(message['sent_ns']):>14} {ms(message['due_ns'] - message['sent_ns']):>13}  "
+        f"{message['type']:<23} {message['sender']} to {message['receiver']}{sinr}{fate}"
+    )
+
+
+def in_words(story: Story) -> Iterator[str]:
+    yield from (story.opening, story.ending, "")
+    yield f"{'start ms':>14} {'length ms':>13}  {'part':<23} why"
+    for step in story.steps:
+        yield from _step_lines(step)
+    yield f"{'':>14} {ms(story.delay_ns):>13}  in all"
+    if story.events:
+        yield from ("", "Scripted events:", *_abridged([f"  {each}" for each in story.events]))
+    if story.messages:
+        yield from ("", "Messages on its radio hops meanwhile (some may serve other packets):")
+        yield from _abridged([_message_line(message) for message in story.messages])

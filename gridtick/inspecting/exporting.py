@@ -1,0 +1,137 @@
+"""A run's tables as CSV, or as a trace in Chrome's Trace Event Format, which Perfetto opens."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import polars as pl
+
+from gridtick.inspecting import log
+from gridtick.inspecting.facts import Row, Span
+from gridtick.models.errors import InputError
+from gridtick.models.units import TTI_NS
+from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
+from gridtick.recording.files import atomic, write_csv
+from gridtick.recording.folder import Result
+
+#: The time that decides whether a row is in a span.
+_TIMES = {
+    "packets": pl.col("born_ns"),
+    "flows": pl.col("born_ns"),
+    "messages": pl.col("sent_ns"),
+    "loads": pl.col("time_ns"),
+    "learning": pl.col("tti") * TTI_NS,
+}
+_BATCH_ROWS = 5_000
+
+
+def check_free(path: Path) -> None:
+    if path.exists() or path.is_symlink():
+        raise InputError(f"{path} exists; choose another name, so that nothing is lost")
+
+
+def _table(result: Result, name: str, span: Span) -> pl.LazyFrame:
+    return result.scan(name).filter(span.holds(_TIMES[name]))
+
+
+def csv_paths(result: Result, folder: Path) -> dict[str, Path]:
+    """Where each table would go. Refuses if any of the files exists."""
+    paths = {name: folder / f"{name}.csv" for name in _TIMES if result.has(name)}
+    if not paths:
+        result.scan("packets")  # raises, and says why there are none
+    for path in paths.values():
+        check_free(path)
+    return paths
+
+
+def to_csv(result: Result, folder: Path, span: Span) -> list[Path]:
+    paths = csv_paths(result, folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, path in paths.items():
+        write_csv(path, _table(result, name, span))
+    return list(paths.values())
+
+
+def to_perfetto(result: Result, path: Path, span: Span) -> int:
+    """Returns the number of trace events."""
+    check_free(path)
+    if not any(map(result.has, _TIMES)):
+        result.scan("packets")  # raises, and says why there are none
+    path.parent.mkdir(parents=True, exist_ok=True)
+    written = 0
+    with atomic(path) as draft, draft.open("w", encoding="ascii") as file:
+        file.write('{"displayTimeUnit":"ms","traceEvents":[')
+        for event in _Trace(result, span).events():
+            file.write((",\n" if written else "\n") + event)
+            written += 1
+        file.write("\n]}\n")
+    return written
+
+
+def _us(time_ns: int) -> str:
+    return f"{time_ns // 1000}.{time_ns % 1000:03}"
+
+
+class _Trace:
+    """Packets overlap, so each is an async slice with an id of its own, and its parts inside."""
+
+    def __init__(self, result: Result, span: Span) -> None:
+        self.result = result
+        self.span = span
+        self.pids: dict[str, int] = {}
+        self.ids = count(1)
+
+    def events(self) -> Iterator[str]:
+        for row in self._rows("packets"):
+            parts = [(part, row.pop(f"{part}_ns")) for part in PACKET_PARTS]
+            row["packet"] = f"{row['source']}:{row.pop('number')}"
+            process = f"packets: {row['group']}"
+            yield from self._slice(process, row["source"], "born_ns", "end_ns", row, parts)
+        for row in self._rows("flows"):
+            parts = [(part, row.pop(f"{part}_ns")) for part in FLOW_PARTS]
+            row["packet"] = f"{row['switch']}:{row.pop('xid')}"
+            process = f"Packet-ins: {row['class']}"
+            yield from self._slice(process, row["switch"], "born_ns", "end_ns", row, parts)
+        for row in self._rows("messages"):
+            process = f"messages from {row['sender']}"
+            yield from self._slice(process, row["type"], "sent_ns", "due_ns", row, [])
+        for row in self._rows("loads"):
+            head = self._head("controllers", row["controller"], row["time_ns"])
+            yield f'{{"ph":"C",{head},"args":{{"held":{row["held"]}}}}}'
+        for entry in log.entries(self.result, self.span):
+            head = self._head("event log", entry["event"], entry["time_ns"])
+            args = json.dumps({"agent": entry["agent"], **log.details(entry)})
+            scope = "g" if entry["event"] == "scripted" else "p"
+            yield f'{{"ph":"i","s":"{scope}",{head},"args":{args}}}'
+        for name, pid in self.pids.items():
+            args = json.dumps({"name": name})
+            yield f'{{"ph":"M","name":"process_name","pid":{pid},"tid":{pid},"args":{args}}}'
+
+    def _rows(self, name: str) -> Iterator[Row]:
+        if self.result.has(name):
+            table = _table(self.result, name, self.span)
+            for batch in table.collect_batches(chunk_size=_BATCH_ROWS):
+                yield from batch.iter_rows(named=True)
+
+    def _pid(self, process: str) -> int:
+        return self.pids.setdefault(process, len(self.pids) + 1)
+
+    def _head(self, process: str, name: str, time_ns: int) -> str:
+        pid = self._pid(process)
+        return f'"name":{json.dumps(name)},"pid":{pid},"tid":{pid},"ts":{_us(time_ns)}'
+
+    def _slice(
+        self, process: str, name: str, start: str, stop: str, row: Row, parts: list[tuple[str, int]]
+    ) -> Iterator[str]:
+        now, stop_ns, pid = row.pop(start), row.pop(stop), self._pid(process)
+        track = f'"cat":"run","id2":{{"local":"{next(self.ids):#x}"}},"pid":{pid},"tid":{pid}'
+        name = json.dumps(name)
+        args = json.dumps({key: value for key, value in row.items() if value is not None})
+        yield f'{{"ph":"b","name":{name},{track},"ts":{_us(now)},"args":{args}}}'
+        for part, length_ns in parts:
+            if length_ns:
+                yield f'{{"ph":"b","name":"{part}",{track},"ts":{_us(now)}}}'
+                now += length_ns
+                yield f'{{"ph":"e","name":"{part}",{track},"ts":{_us(now)}}}'
+        yield f'{{"ph":"e","name":{name},{track},"ts":{_us(stop_ns)}}}'

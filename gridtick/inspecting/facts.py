@@ -1,0 +1,93 @@
+"""What a folder says about its run, taken from the resolved scenario and the layout as data."""
+
+import csv
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gridtick.models.errors import InputError
+from gridtick.models.units import MS, NEVER, parse_time
+from gridtick.recording.folder import LAYOUT, Result
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Row = dict[str, Any]
+
+
+class Span(NamedTuple):
+    """From `start_ns`, up to but not including `stop_ns`."""
+
+    start_ns: int = 0
+    stop_ns: int = NEVER
+
+    @classmethod
+    def parse(cls, start: str | None, stop: str | None) -> "Span":
+        try:
+            span = cls(
+                0 if start is None else parse_time(start),
+                NEVER if stop is None else parse_time(stop),
+            )
+        except ValueError as error:
+            raise InputError(f"--from and --to: {error}") from None
+        if span.start_ns >= span.stop_ns:
+            raise InputError("--to must be later than --from")
+        return span
+
+    def holds(self, time_ns: "pl.Expr") -> "pl.Expr":
+        return time_ns.is_between(self.start_ns, self.stop_ns, closed="left")
+
+
+class Scripted(NamedTuple):
+    at_ns: int
+    name: str
+    do: str
+    target: list[str]
+    action: str  # in words
+
+
+class Radio(NamedTuple):
+    name: str
+    kind: str
+    parent: str
+    x_m: float
+    y_m: float
+
+
+def ms(time_ns: int) -> str:
+    """Exact, so that printed parts add up."""
+    return f"{time_ns // MS}.{time_ns % MS:06}"
+
+
+def short_ms(time_ns: int) -> str:
+    return ms(time_ns).rstrip("0").rstrip(".") + " ms"
+
+
+def windows(result: Result) -> dict[str, Span]:
+    named = result.scenario.get("windows", {})
+    return {name: Span(*map(parse_time, ends)) for name, ends in named.items()}
+
+
+def script(result: Result) -> list[Scripted]:
+    events = []
+    for name, event in result.scenario.get("events", {}).items():
+        extra = [f"{k} = {v}" for k, v in event.items() if k not in ("at", "do", "target")]
+        action = ", ".join([f"{event['do']} {' to '.join(event['target'])}", *extra])
+        events.append(Scripted(parse_time(event["at"]), name, event["do"], event["target"], action))
+    return sorted(events, key=lambda event: event.at_ns)
+
+
+def radios(result: Result) -> Iterator[Radio]:
+    path = result.folder / LAYOUT
+    if not path.exists():
+        return
+    groups = result.scenario.get("radio", {}).get("devices", {})
+    with path.open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            # The file guards formulas with an apostrophe, but a name may begin with one too.
+            kind = row["kind"] if row["kind"] in groups else row["kind"].removeprefix("'")
+            yield Radio(row["name"], kind, row["parent"], float(row["x_m"]), float(row["y_m"]))
+
+
+def first(table: "pl.LazyFrame") -> Row | None:
+    rows = table.head(1).collect(engine="streaming").to_dicts()
+    return rows[0] if rows else None

@@ -1,0 +1,108 @@
+"""The geometry of the two maps: the radios where they stand, and the cables as a diagram."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import cos, pi, sin
+from typing import NamedTuple
+
+from gridtick.inspecting.facts import Radio
+from gridtick.inspecting.report.charts import round_up
+
+WIDTH, HEIGHT = 540, 440
+_MARGIN = 36
+_MOST_NAMES = 30
+OTHER = "#999999"
+Point = tuple[float, float]
+
+
+class Marker(NamedTuple):
+    name: str
+    kind: str
+    x: float
+    y: float
+
+
+@dataclass
+class Map:
+    title: str
+    nodes: list[Marker]
+    links: str
+    named: bool
+    dots: Sequence[tuple[str, str, str]] = ()  # name, colour, outline
+    scale: tuple[float, str] | None = None  # pixels, and what they stand for
+
+
+def _segments(pairs: Sequence[tuple[Point, Point]]) -> str:
+    return "".join(dict.fromkeys("M{} {}L{} {}".format(*one, *other) for one, other in pairs))
+
+
+def radio(radios: Sequence[Radio], colours: Mapping[str, str]) -> Map | None:
+    if not radios:
+        return None
+    xs, ys = [each.x_m for each in radios], [each.y_m for each in radios]
+    middle = (min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2
+    metres = max(  # in a pixel
+        (max(xs) - min(xs)) / (WIDTH - 2 * _MARGIN),
+        (max(ys) - min(ys)) / (HEIGHT - 2 * _MARGIN),
+        0.01,
+    )
+
+    def place(each: Radio) -> Point:
+        x, y = (each.x_m - middle[0]) / metres, (each.y_m - middle[1]) / metres
+        return round(WIDTH / 2 + x), round(HEIGHT / 2 - y)
+
+    stations = {each.name: each for each in radios if each.kind in ("enb", "sbs")}
+    # One dot a pixel and one station a spot, so that the page's size has a bound.
+    dots: dict[str, dict[Point, None]] = defaultdict(dict)
+    for each in radios:
+        if each.name not in stations:
+            dots[each.kind if each.kind in colours else "other groups"][place(each)] = None
+    nodes = {
+        (each.kind, x // 3, y // 3): Marker(each.name, each.kind, x, y)
+        for each in stations.values()
+        for x, y in [place(each)]
+    }
+    shown = [stations[node.name] for node in nodes.values()]
+    bar_m = round_up(60 * metres)
+    return Map(
+        f"Radio layout: {len(radios) - len(stations):,} devices",
+        list(nodes.values()),
+        _segments([(place(each), place(stations[each.parent])) for each in shown if each.parent]),
+        len(stations) <= _MOST_NAMES,
+        [
+            (name, colours.get(name, OTHER), "".join(f"M{x} {y}h0" for x, y in points))
+            for name, points in dots.items()
+        ],
+        (round(bar_m / metres, 1), f"{bar_m:,g} m"),
+    )
+
+
+def wired(cables: Sequence[Sequence[str]]) -> Map | None:
+    """Switches stand on a circle, with what is plugged into each one outside it."""
+    if not cables:
+        return None
+    names = list(dict.fromkeys(name for cable in cables for name in cable))
+    hubs = [name for name in names if name.startswith("switch-")] or ["centre"]
+    hubs.sort(key=lambda name: (len(name), name))
+    turn = {name: n / len(hubs) for n, name in enumerate(hubs)}
+    plugged = {a: b for pair in cables for a, b in (pair, pair[::-1]) if a not in turn}
+
+    def at(turns: float, radius: float) -> Point:
+        x, y = -cos(2 * pi * turns), -sin(2 * pi * turns)
+        return round(WIDTH / 2 + 1.2 * radius * x), round(HEIGHT / 2 + radius * y)
+
+    inner = 0 if len(hubs) == 1 else 110 if plugged else 180
+    places = {name: at(turns, inner) for name, turns in turn.items()}
+    counts, placed = Counter(plugged.values()), Counter[str]()
+    for name, hub in plugged.items():
+        offset = (placed[hub] + 0.5) / counts[hub] - 0.5
+        places[name] = at(turn[hub] + offset / len(hubs), 190)
+        placed[hub] += 1
+    nodes = {point: Marker(name, name.partition("-")[0], *point) for name, point in places.items()}
+    return Map(
+        "Wired network (not to scale)",
+        list(nodes.values()),
+        _segments([(places[one], places[other]) for one, other in cables]),
+        len(names) <= _MOST_NAMES,
+    )

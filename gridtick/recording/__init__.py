@@ -1,0 +1,1 @@
+"""Turns the hosts' records into a run folder."""

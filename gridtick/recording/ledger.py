@@ -1,0 +1,113 @@
+"""Joins births with endings. Whatever was born must end once, or be found in flight."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridtick.actors.kernel.records import Book, Outcome
+from gridtick.models.errors import RunError
+from gridtick.models.random import Ints, mix
+from gridtick.protocol.codec import ID_SHIFT
+from gridtick.protocol.stamps import STAMP_BYTES
+from gridtick.recording import parts
+from gridtick.recording.copies import Copies
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass
+class Rows:
+    """Packets or Packet-ins that have ended, by column."""
+
+    columns: dict[str, Ints]
+    parts: Ints  # [part, row]
+
+    def __len__(self) -> int:
+        return len(self.columns["source"])
+
+    def __getitem__(self, name: str) -> Ints:
+        return self.columns[name]
+
+    def where(self, mask: Mask) -> "Rows":
+        if mask.all():
+            return self
+        chosen = np.flatnonzero(mask)
+        columns = {name: column.take(chosen) for name, column in self.columns.items()}
+        return Rows(columns, self.parts.take(chosen, 1))
+
+
+class Ledger:
+    def __init__(
+        self, what: str, columns: Sequence[str], part_count: int, firm: Sequence[int]
+    ) -> None:
+        self.what = what
+        self.names = columns
+        self.part_count = part_count
+        self.firm = firm
+        self.open: Ints = np.zeros(0, np.int64)  # ascending keys: born, and not yet ended
+        self.copies = Copies()
+        self.digest = 0
+
+    def add(self, books: Sequence[Book], last: bool) -> Rows:
+        """The rows that these books end, in an order that no placement changes."""
+        births = np.array([key for book in books for key in book.births], np.int64)
+        self.copies.add(~births[births < 0])  # a copy's birth is the complement of its packet's
+        self.open = np.sort(np.concatenate((self.open, births[births >= 0])))
+        raw = np.frombuffer(b"".join(row for book in books for row in book.rows), "<i8")
+        columns = dict(zip(self.names, raw.reshape(-1, len(self.names)).T, strict=True))
+        keys = columns["source"] << ID_SHIFT | columns["number"]
+        held = columns["outcome"] == Outcome.IN_FLIGHT
+        ended = ~held
+        self.copies.sift(keys, columns, ended)
+        self._close(keys[ended])
+        chosen = np.flatnonzero(ended)
+        if last:
+            chosen = np.concatenate((chosen, self._in_flight(keys, held, columns)))
+        chosen = chosen[np.lexsort((keys[chosen], columns["noted_ns"][chosen]))]
+        columns["delay_ns"] = columns["end_ns"] - columns["born_ns"]
+        split = parts.split(
+            np.frombuffer(b"".join(stamps for book in books for stamps in book.stamps), "<i8"),
+            columns.pop("stamp_bytes") // STAMP_BYTES,
+            columns["born_ns"],
+            columns["delay_ns"],
+            self.part_count,
+            self.firm,
+        )
+        del columns["noted_ns"]
+        rows = Rows({name: each[chosen] for name, each in columns.items()}, split.take(chosen, 1))
+        self._hash(rows)
+        return rows
+
+    def _close(self, keys: Ints) -> None:
+        keys = np.sort(keys)
+        places = self.open.searchsorted(keys)
+        sound = np.append(self.open, -1)[places] == keys
+        sound[1:] &= keys[1:] != keys[:-1]
+        if not sound.all():
+            raise self._broken(keys[~sound], "ended twice, or was never born")
+        self.open = np.delete(self.open, places)
+
+    def _in_flight(self, keys: Ints, held: Mask, columns: dict[str, Ints]) -> Ints:
+        """A sender keeps its copy until feedback comes, so take the copy that got furthest."""
+        copies = np.flatnonzero(held & np.isin(keys, self.open))
+        order = (columns["agent"][copies], -columns["stamp_bytes"][copies], keys[copies])
+        copies = copies[np.lexsort(order)]
+        found, first = np.unique(keys[copies], return_index=True)
+        if len(found) < len(self.open):
+            raise self._broken(np.setdiff1d(self.open, found), "neither ended nor is held anywhere")
+        return copies[first]
+
+    def _broken(self, keys: Ints, what: str) -> RunError:
+        agent, number = divmod(int(keys[0]), 1 << ID_SHIFT)
+        return RunError(f"conservation is broken: {self.what} {number} of agent {agent} {what}")
+
+    def _hash(self, rows: Rows) -> None:
+        """A sum of row hashes, which the order and grouping of rows cannot change."""
+        columns = [*rows.columns.values(), *rows.parts]
+        weights = mix(np.arange(len(columns), dtype=np.uint64)) | np.uint64(1)
+        total = np.zeros(len(rows), np.uint64)
+        for weight, column in zip(weights, columns, strict=True):
+            total += column.view(np.uint64) * weight
+        self.digest = (self.digest + int(mix(total).sum())) % 2**64

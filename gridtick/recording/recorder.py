@@ -1,0 +1,113 @@
+"""Takes each epoch's records from the hosts, and turns them into tables and statistics."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from gridtick.actors.hosting.engine import Epoch
+from gridtick.actors.kernel.records import FLOW_COLUMNS, PACKET_COLUMNS, Outcome, Records
+from gridtick.models.units import MS, NEVER, US
+from gridtick.protocol import stamps
+from gridtick.recording.ledger import Ledger
+from gridtick.recording.summary.control import waits_ns
+from gridtick.recording.summary.distribution import Distribution
+from gridtick.recording.summary.fates import Summary, share
+from gridtick.recording.summary.statistics import Statistics
+from gridtick.recording.tables import Tables
+from gridtick.scenarios.build.learning import controller_delay_ns
+from gridtick.scenarios.build.plan import Plan
+
+
+class Recorder:
+    """Its memory does not grow with the length of the run, and it pickles into a checkpoint."""
+
+    def __init__(self, plan: Plan, trace: str) -> None:
+        self.trace = trace
+        self.statistics = Statistics(plan)
+        self.tables = Tables(plan.names, [group.name for group in plan.groups])
+        self.packets = Ledger("packet", PACKET_COLUMNS, len(stamps.PACKET_PARTS), stamps.FIRM)
+        self.flows = Ledger("Packet-in", FLOW_COLUMNS, len(stamps.FLOW_PARTS), ())
+        self.deadlines_ns = np.array(
+            [group.deadline_ns or NEVER for group in plan.groups], np.int64
+        )
+        sdn = plan.scenario.sdn
+        self.controller_delay_ns = controller_delay_ns(plan.scenario, sdn) if sdn else 0
+        self.wall = {name: Distribution() for name in ("compute", "transport", "lateness")}
+        self.overruns: Counter[str] = Counter()
+        self.learned: dict[str, Any] = {}
+        self.wall_s = self.cpu_s = 0.0
+
+    def add(self, epoch: Epoch, last: bool = False) -> None:
+        records, keep = epoch.records, self.trace != "summary"
+        self._add_packets(records, last, keep)
+        self._add_flows(records, last, keep)
+        # The sorts are stable, and each agent's lines come from one host in order.
+        loads = sorted((row for each in records for row in each.loads), key=itemgetter(0, 1))
+        self.statistics.add_epoch(epoch.end_ns, records, loads)
+        self.tables.add_log(sorted((x for each in records for x in each.log), key=itemgetter(0, 1)))
+        if keep and loads:
+            self.tables.add_loads(loads)
+        self._add_learning(records, keep)
+        if self.trace == "messages":
+            self.tables.add_messages([row for each in records for row in each.messages])
+        for each in records:
+            self.learned |= each.learned
+            for name in ("compute", "transport"):
+                self.wall[name].add_counted(each.samples.get(name, {}))
+        if epoch.pacing:
+            self.wall["lateness"].add_counted(epoch.pacing.lateness_ns)
+            self.overruns += epoch.pacing.causes
+
+    def _add_packets(self, records: Sequence[Records], last: bool, keep: bool) -> None:
+        rows = self.packets.add([each.packets for each in records], last)
+        late = rows["delay_ns"] > self.deadlines_ns[rows["group"]]
+        rows.columns["missed"] = (late | (rows["outcome"] > Outcome.IN_FLIGHT)).astype(np.int64)
+        self.statistics.add_packets(rows, self.packets.open)
+        if keep and (rows or last):
+            self.tables.add_packets(rows)
+
+    def _add_flows(self, records: Sequence[Records], last: bool, keep: bool) -> None:
+        rows = self.flows.add([each.flows for each in records], last)
+        rows.columns["missed"] = (rows["outcome"] > Outcome.IN_FLIGHT).astype(np.int64)
+        rows.columns["wait_ns"] = waits_ns(rows, self.controller_delay_ns)
+        if rows:
+            self.statistics.add_flows(rows)
+        if keep and (rows or last):
+            self.tables.add_flows(rows)
+
+    def _add_learning(self, records: Sequence[Records], keep: bool) -> None:
+        curves = {agent: curve for each in records for agent, curve in each.curves.items()}
+        if curves:
+            agents = sorted(curves)
+            agent = np.repeat(agents, [len(curves[id]) for id in agents])
+            tti, reward, value = np.array([row for id in agents for row in curves[id]]).T
+            self.statistics.add_learning(agent, tti.astype(np.int64), reward, value)
+            if keep:
+                self.tables.add_learning(agent, tti.astype(np.int64), reward, value)
+
+    def digest(self) -> str:
+        return self.statistics.digest(self.packets.digest, self.flows.digest)
+
+    def costs(self) -> Summary:
+        """The wall-clock figures, which no result depends on."""
+        costs: Summary = {
+            "wall_s": self.wall_s,
+            "cpu_s": self.cpu_s,
+            "events": self.wall["compute"].count,
+            "compute_us": self.wall["compute"].summary(US),
+            "transport_us": self.wall["transport"].summary(US),
+        }
+        lateness = self.wall["lateness"]
+        if lateness.count:
+            within = int(lateness.counts[lateness.values <= 5 * MS].sum())
+            costs["realtime"] = {
+                "ttis": lateness.count,
+                "overruns": self.overruns.total(),
+                "within_5_ms": share(within, lateness.count),
+                "lateness_ms": lateness.summary(),
+                "causes": dict(self.overruns),
+            }
+        return costs

@@ -1,0 +1,1 @@
+"""The figures of summary.json and series.json, and the verdict on them."""

@@ -1,0 +1,59 @@
+"""A distribution of times in bounded memory, the same however its samples were grouped."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil
+
+import numpy as np
+
+from gridtick.models.random import Ints
+
+_DIGITS = 4
+_POWERS = 10 ** np.arange(19, dtype=np.int64)
+_QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
+
+
+class Distribution:
+    """The mean and maximum are exact. Quantiles are nearest-rank, to four significant digits."""
+
+    def __init__(self) -> None:
+        self.values: Ints = np.zeros(0, np.int64)
+        self.counts: Ints = np.zeros(0, np.int64)
+        self.count = self.total = self.max = 0
+
+    def add(self, times_ns: Ints) -> None:
+        if len(times_ns):
+            # In halves, since a sum of nanoseconds can pass 2^63.
+            self.total += (int((times_ns >> 24).sum()) << 24) + int((times_ns & 0xFFFFFF).sum())
+            self.max = max(self.max, int(times_ns.max()))
+            self._merge(*np.unique(times_ns, return_counts=True))
+
+    def add_counted(self, counts: Mapping[int, int]) -> None:
+        if counts:
+            self.total += sum(time_ns * count for time_ns, count in counts.items())
+            self.max = max(self.max, *counts)
+            self._merge(np.array(list(counts)), np.array(list(counts.values())))
+
+    def _merge(self, times_ns: Ints, counts: Ints) -> None:
+        self.count += int(counts.sum())
+        step = _POWERS[np.maximum(_POWERS.searchsorted(times_ns, "right") - _DIGITS, 0)]
+        values = np.concatenate((self.values, (times_ns + step // 2) // step * step))
+        order = values.argsort(kind="stable")
+        values = values[order]
+        starts = np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1])))
+        self.values = values[starts]
+        self.counts = np.add.reduceat(np.concatenate((self.counts, counts))[order], starts)
+
+    def quantiles_ns(self, shares: Sequence[float]) -> list[int]:
+        ranks = [max(1, ceil(round(share * self.count, 6))) for share in shares]
+        places = self.counts.cumsum().searchsorted(ranks)
+        return [min(self.max, value) for value in self.values[places].tolist()]
+
+    def summary(self, unit_ns: int = 1_000_000) -> dict[str, float | None]:
+        if not self.count:
+            return dict.fromkeys(("mean", *_QUANTILES, "max"))
+        quantiles = zip(_QUANTILES, self.quantiles_ns(list(_QUANTILES.values())), strict=True)
+        return {
+            "mean": self.total / (self.count * unit_ns),
+            **{name: time_ns / unit_ns for name, time_ns in quantiles},
+            "max": self.max / unit_ns,
+        }

@@ -1,0 +1,60 @@
+"""What became of a set of packets or Packet-ins, and where their time went."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gridtick.actors.kernel.records import Outcome
+from gridtick.recording.ledger import Rows
+from gridtick.recording.summary.distribution import Distribution
+
+Summary = dict[str, Any]
+
+
+def share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+class Fates:
+    def __init__(self, part_names: Sequence[str]) -> None:
+        self.part_names = part_names
+        self.outcomes = np.zeros(len(Outcome), np.int64)
+        self.parts_ns = [0] * len(part_names)
+        #: Of all that was not dropped: a mean over survivors alone would hide overload.
+        self.delay = Distribution()
+        self.oldest_ns = 0  # of those in flight
+
+    @property
+    def offered(self) -> int:
+        return int(self.outcomes.sum())
+
+    def add(self, rows: Rows) -> Rows:
+        """Returns the rows that were not dropped."""
+        self.outcomes += np.bincount(rows["outcome"], minlength=len(Outcome))
+        kept = rows.where(rows["outcome"] <= Outcome.IN_FLIGHT)
+        self.delay.add(kept["delay_ns"])
+        ages_ns = kept["delay_ns"][kept["outcome"] == Outcome.IN_FLIGHT]
+        self.oldest_ns = int(ages_ns.max(initial=self.oldest_ns))
+        sums = kept.parts.sum(axis=1).tolist()
+        self.parts_ns = [old + new for old, new in zip(self.parts_ns, sums, strict=True)]
+        return kept
+
+    def summary(self, done: str, zeros: bool) -> Summary:
+        """`zeros` keeps the reasons and parts that never came up."""
+        counts = dict(zip(Outcome, self.outcomes.tolist(), strict=True))
+        finished, in_flight = counts.pop(Outcome.DONE), counts.pop(Outcome.IN_FLIGHT)
+        parts = zip(self.part_names, self.parts_ns, strict=True)
+        return {
+            "offered": self.offered,
+            done: finished,
+            "dropped": sum(counts.values()),
+            "in_flight": in_flight,
+            "oldest_in_flight_ms": self.oldest_ns / 1e6,
+            "drops": {why.name.lower(): count for why, count in counts.items() if count or zeros},
+            "parts_ms": {
+                name: share(total_ns, self.delay.count * 1_000_000)
+                for name, total_ns in parts
+                if total_ns or zeros
+            },
+        }

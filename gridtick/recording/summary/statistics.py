@@ -1,0 +1,195 @@
+"""Everything that summary.json and series.json say about the emulated network."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from hashlib import sha256
+from itertools import pairwise
+
+import numpy as np
+
+from gridtick.actors.kernel.records import Records
+from gridtick.models.random import Ints
+from gridtick.models.units import SECOND, TTI_NS
+from gridtick.protocol.messages import MESSAGES
+from gridtick.recording.ledger import Rows
+from gridtick.recording.summary.control import CLASSES, LOAD_SCALE, FlowStats, Loads
+from gridtick.recording.summary.distribution import Distribution
+from gridtick.recording.summary.fates import Summary
+from gridtick.recording.summary.series import BINS, Curve, Series
+from gridtick.recording.summary.signaling import Signaling
+from gridtick.recording.summary.traffic import TrafficStats, fairness
+from gridtick.scenarios.build.plan import Plan
+
+#: The points of each delay distribution that series.json keeps.
+SHARES = [*(step / 100 for step in range(99)), *(1 - 10 ** (-step / 10) for step in range(20, 51))]
+
+
+class Scope:
+    """What was born, or sent, in one stretch of the run."""
+
+    def __init__(self, plan: Plan, tags: Sequence[str], start_ns: int, stop_ns: int) -> None:
+        self.start_ns, self.stop_ns = start_ns, stop_ns
+        radio = plan.scenario.radio
+        self.radio, self.sdn = radio is not None, plan.scenario.sdn is not None
+        self.occasions_per_s = None  # reserved for requests, whether they are used or not
+        if radio and radio.timing == "lte":
+            wired = ("enb", "sbs") if radio.backhaul == "wired" else ("enb",)
+            askers = sum(spot.kind not in wired for spot in plan.layout)
+            self.occasions_per_s = askers * SECOND / radio.sr_period
+        length_ns = stop_ns - start_ns
+        self.traffic = [TrafficStats(group, plan.centre_stride, length_ns) for group in plan.groups]
+        self.flows = [FlowStats() for _ in CLASSES]
+        self.signaling = Signaling(tags)
+        self.deviation = 0
+        self.held = [0] * (plan.scenario.sdn.controllers if plan.scenario.sdn else 0)
+
+    def own(self, rows: Rows) -> Rows:
+        return rows.where((rows["born_ns"] >= self.start_ns) & (rows["born_ns"] < self.stop_ns))
+
+    def summary(self, names: Sequence[str], zeros: bool) -> Summary:
+        summary: Summary = {
+            "traffic": {stats.group.name: stats.summary(names, zeros) for stats in self.traffic},
+            "fairness": fairness(self.traffic),
+            "radio": {},
+            "control": {},
+            "signaling": self.signaling.by_type(zeros),
+            "counts": self.signaling.own_counts(),
+        }
+        if self.radio:
+            summary["radio"] = self.signaling.radio() | {"sr_occasions_per_s": self.occasions_per_s}
+        if self.sdn:
+            length_ns = self.stop_ns - self.start_ns
+            summary["control"] = {
+                "qos": self.flows[1].summary(zeros),
+                "best_effort": self.flows[0].summary(zeros),
+                "load_std": self.deviation / (LOAD_SCALE * length_ns),
+                "mean_held": {f"controller-{n}": a / length_ns for n, a in enumerate(self.held)},
+                "balancer": self.signaling.balancer(),
+            }
+        return summary
+
+
+class Statistics:
+    def __init__(self, plan: Plan) -> None:
+        scenario = plan.scenario
+        self.names = plan.names
+        self.groups = plan.groups
+        self.notes = plan.notes
+        nodes = plan.sdn.topology.nodes if plan.sdn and plan.sdn.sdn.topology else []
+        self.labels = {f"switch-{number}": node.label for number, node in enumerate(nodes)}
+        self.duration_ns = duration_ns = scenario.duration
+        tags = [str(kind.__struct_config__.tag) for kind in (*MESSAGES, *plan.world.message_types)]
+        self.whole = Scope(plan, tags, scenario.warmup, duration_ns)
+        self.windows = {name: Scope(plan, tags, *span) for name, span in scenario.windows.items()}
+        self.scopes = [self.whole, *self.windows.values()]
+        self.all_signaling = Signaling(tags)
+        self.traffic_series = [Series(duration_ns) for _ in plan.groups]
+        self.flow_series = [Series(duration_ns) for _ in CLASSES]
+        self.curves: dict[str, Curve] = defaultdict(partial(Curve, duration_ns))
+        self.edges_ns = [duration_ns * step // BINS for step in range(BINS + 1)]
+        self.loads = Loads(scenario.sdn, self.edges_ns) if scenario.sdn else None
+        self.now = 0
+
+    @property
+    def stops(self) -> list[int]:
+        """No epoch may straddle one of these."""
+        return sorted({edge for scope in self.scopes for edge in (scope.start_ns, scope.stop_ns)})
+
+    def add_packets(self, rows: Rows, still_open: Ints) -> None:
+        for group in np.flatnonzero(np.bincount(rows["group"])):
+            own = rows.where(rows["group"] == group)
+            self.traffic_series[group].add(own)
+            for scope in self.scopes:
+                if inside := scope.own(own):
+                    scope.traffic[group].add(inside, still_open)
+
+    def add_flows(self, rows: Rows) -> None:
+        for qos, series in enumerate(self.flow_series):
+            own = rows.where(rows["qos"] == qos)
+            series.add(own)
+            for scope in self.scopes:
+                if inside := scope.own(own):
+                    scope.flows[qos].add(inside)
+
+    def add_epoch(
+        self, end_ns: int, records: Sequence[Records], loads: Sequence[tuple[int, int, int]]
+    ) -> None:
+        scopes = [scope for scope in self.scopes if scope.start_ns <= self.now < scope.stop_ns]
+        self.now = end_ns
+        for each in records:
+            for signaling in (self.all_signaling, *(scope.signaling for scope in scopes)):
+                signaling.add(each)
+        if self.loads:
+            deviation, areas = self.loads.add(loads, end_ns)
+            for scope in scopes:
+                scope.deviation += deviation
+                scope.held = [old + new for old, new in zip(scope.held, areas, strict=True)]
+
+    def add_learning(self, agent: Ints, tti: Ints, reward: np.ndarray, value: np.ndarray) -> None:
+        agents, place = np.unique(agent, return_inverse=True)
+        tiers = np.array([self.names[id].partition("-")[0] for id in agents])
+        for tier in sorted(set(tiers.tolist())):
+            own = (tiers == tier)[place]
+            self.curves[tier].add(tti[own] * TTI_NS, reward[own], value[own])
+
+    def digest(self, *row_digests: int) -> str:
+        return sha256(repr((row_digests, self.all_signaling.totals())).encode()).hexdigest()[:32]
+
+    def _all_series(self) -> dict[str, dict[str, tuple[Series, Distribution]]]:
+        traffic = zip(self.groups, self.traffic_series, self.whole.traffic, strict=True)
+        flows = zip(CLASSES, self.flow_series, self.whole.flows, strict=True) if self.loads else ()
+        return {
+            "traffic": {
+                group.name: (series, stats.fates.delay) for group, series, stats in traffic
+            },
+            "control": {name: (series, stats.fates.delay) for name, series, stats in flows},
+        }
+
+    def _scope_summary(self, scope: Scope, zeros: bool) -> Summary:
+        nouns = {"traffic": "packets", "control": "Packet-ins"}
+        reasons = [
+            f"{name} {nouns[section]}: {reason}"
+            for section, named in self._all_series().items()
+            for name, (series, _) in named.items()
+            if (reason := series.overload(scope.start_ns, scope.stop_ns))
+        ]
+        return {
+            "overloaded": bool(reasons),
+            "overload": reasons,
+            **scope.summary(self.names, zeros),
+        }
+
+    def summary(self, zeros: bool = False) -> Summary:
+        """`zeros` keeps every key that could appear."""
+        return {
+            "notes": self.notes,
+            **self._scope_summary(self.whole, zeros),
+            "windows": {name: self._scope_summary(x, zeros) for name, x in self.windows.items()},
+        }
+
+    def series(self) -> Summary:
+        result: Summary = {"edges_s": [edge / 1e9 for edge in self.edges_ns], "shares": SHARES}
+        for section, named in self._all_series().items():
+            result[section] = {
+                name: series.summary()
+                | {
+                    "quantiles_ms": [
+                        ns / 1e6 for ns in delay.quantiles_ns(SHARES * bool(delay.count))
+                    ]
+                }
+                for name, (series, delay) in named.items()
+            }
+        spans = [max(1, stop - start) for start, stop in pairwise(self.edges_ns)]
+        result["held"] = {
+            f"controller-{number}": [
+                (after - before) / span
+                for (before, after), span in zip(pairwise(areas), spans, strict=True)
+            ]
+            for number, areas in enumerate(
+                zip(*self.loads.areas, strict=True) if self.loads else ()
+            )
+        }
+        result["labels"] = self.labels
+        result["learning"] = {tier: self.curves[tier].summary() for tier in sorted(self.curves)}
+        return result

@@ -1,0 +1,158 @@
+"""One group's packets, summarised in the network's terms and in the grid's."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridtick.actors.kernel.records import Outcome
+from gridtick.models.random import Ints
+from gridtick.models.units import MS
+from gridtick.protocol import stamps
+from gridtick.protocol.codec import ID_SHIFT
+from gridtick.recording.ledger import Rows
+from gridtick.recording.summary.distribution import Distribution
+from gridtick.recording.summary.fates import Fates, Summary, share
+from gridtick.scenarios.build.plan import Group
+
+TRANSFER_TIMES_MS = (3, 10, 20, 100, 500, 1000)  # IEC 61850-5's classes TT6 to TT1
+_LEGS = {
+    leg: [place for place, part in enumerate(stamps.PACKET_PARTS) if part.startswith(leg)]
+    for leg in ("access", "backhaul", "core", "downlink")
+}
+
+
+class Outages:
+    """Runs of consecutive missed packets, from the first one's birth to the last one's end."""
+
+    def __init__(self, stride: int) -> None:
+        self.stride = stride
+        #: Rows of (first key, last key, start, stop), for the runs that could still grow.
+        self.runs: Ints = np.zeros((0, 4), np.int64)
+        self.longest_ns = 0
+
+    def _in_order(self, keys: Ints) -> Ints:
+        """Keys renumbered so that one source's packets are consecutive."""
+        if self.stride == 1:
+            return keys
+        place, lane = np.divmod(keys & (1 << ID_SHIFT) - 1, self.stride)
+        renumbered: Ints = lane << ID_SHIFT | place
+        return renumbered
+
+    def add(self, rows: Rows, deadline_ns: int | None, still_open: Ints) -> None:
+        missed = rows["missed"] > 0
+        if not missed.any():
+            return
+        if self.stride > 1:  # only the centre's own packets are numbered in strides
+            still_open = still_open[still_open >> ID_SHIFT == rows["source"][0]]
+        keys = self._in_order(rows["source"] << ID_SHIFT | rows["number"])
+        # A packet that is dropped at once is still missed until its deadline.
+        stops = np.maximum(rows["end_ns"], rows["born_ns"] + (deadline_ns or 0))
+        runs = np.vstack((self.runs, np.column_stack((keys, keys, rows["born_ns"], stops))[missed]))
+        runs = runs[runs[:, 0].argsort()]
+        starts = np.flatnonzero(np.concatenate(([True], runs[1:, 0] != runs[:-1, 1] + 1)))
+        runs = np.column_stack(
+            (runs[starts, 0], np.maximum.reduceat(runs[:, 1], starts), runs[starts, 2],
+             np.maximum.reduceat(runs[:, 3], starts))
+        )  # fmt: skip
+        self.longest_ns = max(self.longest_ns, int((runs[:, 3] - runs[:, 2]).max()))
+        pending = self._in_order(still_open)
+        newest = np.append(runs[1:, 0] >> ID_SHIFT != runs[:-1, 0] >> ID_SHIFT, True)
+        self.runs = runs[
+            newest | np.isin(runs[:, 0] - 1, pending) | np.isin(runs[:, 1] + 1, pending)
+        ]
+
+
+class TrafficStats:
+    def __init__(self, group: Group, stride: int, length_ns: int) -> None:
+        self.group = group
+        self.length_ns = length_ns
+        self.fates = Fates(stamps.PACKET_PARTS)
+        self.legs = {leg: Distribution() for leg in _LEGS}
+        self.round_trip = Distribution()
+        self.offered_bytes = 0
+        self.within = [[0, 0] for _ in TRANSFER_TIMES_MS]  # delivered in time; too young to tell
+        self.outages = Outages(stride if group.from_centre else 1)
+        self.devices = np.array(group.devices, np.int64)
+        self.offered, self.missed, self.delivered_bytes, self.worst_ns = np.zeros(
+            (4, len(group.devices)), np.int64
+        )
+
+    def add(self, rows: Rows, still_open: Ints) -> None:
+        kept = self.fates.add(rows)
+        self.offered_bytes += int(rows["bytes"].sum())
+        done = rows["outcome"] == Outcome.DONE
+        delays_ns = rows["delay_ns"][done]
+        ages_ns = rows["delay_ns"][rows["outcome"] == Outcome.IN_FLIGHT]
+        for counts, limit_ms in zip(self.within, TRANSFER_TIMES_MS, strict=True):
+            counts[0] += int(np.count_nonzero(delays_ns <= limit_ms * MS))
+            counts[1] += int(np.count_nonzero(ages_ns <= limit_ms * MS))
+        device = self.devices.searchsorted(
+            rows["destination" if self.group.from_centre else "source"]
+        )
+        np.add.at(self.offered, device, 1)
+        np.add.at(self.missed, device, rows["missed"])
+        np.add.at(self.delivered_bytes, device, rows["bytes"] * done)
+        np.maximum.at(self.worst_ns, device, rows["delay_ns"])
+        self.outages.add(rows, self.group.deadline_ns, still_open)
+        replies = kept["question_ns"] >= 0
+        self.round_trip.add((kept["end_ns"] - kept["question_ns"])[replies])
+        self._add_legs(kept)
+
+    def _add_legs(self, rows: Rows) -> None:
+        """An unfinished packet's last wait counts in the radio hop that it has not yet crossed."""
+        parts = rows.parts
+        legs = {leg: parts[places[0] : places[-1] + 1].sum(axis=0) for leg, places in _LEGS.items()}
+        if not self.group.from_centre:
+            past_access = parts[stamps.ACCESS.air] > 0
+            past_backhaul = parts[stamps.BACKHAUL.air] + parts[stamps.BACKHAUL_WIRE] > 0
+            legs["access"] += parts[-1] * ~past_access
+            legs["backhaul"] += parts[-1] * (past_access & ~past_backhaul)
+        for leg, times_ns in legs.items():
+            self.legs[leg].add(times_ns[times_ns > 0])
+
+    def summary(self, names: Sequence[str], zeros: bool) -> Summary:
+        fates = self.fates.summary("delivered", zeros)
+        offered, seconds = self.fates.offered, self.length_ns / 1e9
+        deadline_ns = self.group.deadline_ns
+        busiest = np.sort(self.delivered_bytes)[-10:]
+        return fates | {
+            "devices": len(self.devices),
+            "offered_bytes": self.offered_bytes,
+            "delivered_bytes": int(self.delivered_bytes.sum()),
+            "throughput_mbps": 8e-6 * int(self.delivered_bytes.sum()) / seconds,
+            "top10_mbps": share(8e-6 * int(busiest.sum()) / seconds, len(busiest)),
+            "delay_ms": self.fates.delay.summary(),
+            **{f"{leg}_ms": times.summary() for leg, times in self.legs.items()},
+            "round_trip_ms": self.round_trip.summary(),
+            "deadline_ms": None if deadline_ns is None else deadline_ns / MS,
+            "miss_rate": share(int(self.missed.sum()), offered),
+            "worst_device": self._worst(names),
+            "longest_outage_ms": self.outages.longest_ns / MS,
+            "within_ms": {
+                str(limit_ms): share(in_time, offered - young)
+                for limit_ms, (in_time, young) in zip(TRANSFER_TIMES_MS, self.within, strict=True)
+            },
+        }
+
+    def _worst(self, names: Sequence[str]) -> Summary:
+        """By miss rate, and then by longest delay."""
+        if not self.fates.offered:
+            return dict.fromkeys(("name", "miss_rate", "max_delay_ms"))
+        rates = self.missed / np.maximum(self.offered, 1)
+        worst = np.lexsort((self.worst_ns, rates))[-1]
+        return {
+            "name": names[self.devices[worst]],
+            "miss_rate": float(rates[worst]),
+            "max_delay_ms": int(self.worst_ns[worst]) / MS,
+        }
+
+
+def fairness(groups: Sequence[TrafficStats]) -> float | None:
+    """Jain's index over the delivered bits of the devices that offered any."""
+    sizes = [
+        size
+        for stats in groups
+        if not stats.group.from_centre
+        for size in stats.delivered_bytes[stats.offered > 0].tolist()
+    ]
+    return share(sum(sizes) ** 2, len(sizes) * sum(size * size for size in sizes))

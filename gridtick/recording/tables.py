@@ -1,0 +1,186 @@
+"""A run folder's Parquet tables and its event log, written as the run goes."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import structlog
+
+from gridtick.actors.kernel.records import AgentId, LogLine, Outcome
+from gridtick.models.random import Ints
+from gridtick.protocol import stamps
+from gridtick.protocol.codec import ID_SHIFT
+from gridtick.recording.files import atomic
+from gridtick.recording.folder import EVENTS, PARTS
+from gridtick.recording.ledger import Rows
+from gridtick.recording.summary.control import CLASSES
+
+PART_ROWS = 30_000
+_MESSAGE = {
+    **dict.fromkeys(("sender", "counter", "receiver", "due_ns", "sent_ns", "cause"), pl.Int64),
+    "type": pl.String,
+    "wire_bytes": pl.Int64,
+    "fate": pl.Int64,
+    "sinr_db": pl.Float64,
+}
+
+
+def _outcomes(done: str) -> pl.Series:
+    return pl.Series([done, *(outcome.name.lower() for outcome in list(Outcome)[1:])])
+
+
+def _parts(names: Sequence[str], rows: Rows) -> dict[str, Ints]:
+    return {f"{name}_ns": part for name, part in zip(names, rows.parts, strict=True)}
+
+
+class Tables:
+    """Its state is a count of parts and a length of the log, so a checkpoint can rewind it."""
+
+    def __init__(self, names: Sequence[str], groups: Sequence[str]) -> None:
+        self.names = list(names)
+        self.groups = list(groups)
+        self.buffers: dict[str, list[pl.DataFrame]] = {}
+        self.written: dict[str, int] = {}
+        self.log_bytes = 0
+
+    def open(self, folder: Path) -> None:
+        """Removes whatever was written after this state was saved."""
+        self.folder = folder
+        self.agents = pl.Series(self.names)
+        (folder / PARTS).mkdir(exist_ok=True)
+        kept = {path for name in self.written for path in self._paths(name)}
+        for path in set((folder / PARTS).iterdir()) - kept:
+            path.unlink()
+        with (folder / EVENTS).open("ab") as file:
+            file.truncate(self.log_bytes)
+
+    def intact(self, folder: Path) -> bool:
+        self.folder = folder
+        paths = [path for name in self.written for path in self._paths(name)]
+        log = folder / EVENTS
+        return all(map(Path.exists, [log, *paths])) and log.stat().st_size >= self.log_bytes
+
+    def _paths(self, name: str) -> list[Path]:
+        return [self.folder / PARTS / f"{name}-{n:07}.parquet" for n in range(self.written[name])]
+
+    def add(self, name: str, table: pl.DataFrame) -> None:
+        buffer = self.buffers.setdefault(name, [])
+        if len(table) or not (buffer or name in self.written):
+            buffer.append(table)
+        if sum(map(len, buffer)) >= PART_ROWS:
+            self._write(name)
+
+    def _write(self, name: str) -> None:
+        if buffer := self.buffers.pop(name):
+            self.written[name] = self.written.get(name, 0) + 1
+            with atomic(self._paths(name)[-1]) as draft:
+                pl.concat(buffer).write_parquet(draft, compression="lz4", statistics=False)
+
+    def flush(self) -> None:
+        for name in list(self.buffers):
+            self._write(name)
+
+    def merge(self) -> None:
+        self.flush()
+        for name in self.written:
+            with atomic(self.folder / f"{name}.parquet") as draft:
+                _concatenate(self._paths(name), draft)
+
+    def remove_parts(self) -> None:
+        shutil.rmtree(self.folder / PARTS)
+
+    def add_packets(self, rows: Rows) -> None:
+        asked = pl.Series(rows["question_ns"])
+        columns = {
+            "source": self.agents.gather(rows["source"]),
+            "number": rows["number"],
+            "group": pl.Series(self.groups, dtype=pl.String).gather(rows["group"]),
+            "destination": self.agents.gather(rows["destination"]),
+            **{name: rows[name] for name in ("bytes", "born_ns", "end_ns", "delay_ns")},
+            "outcome": _outcomes("delivered").gather(rows["outcome"]),
+            "agent": self.agents.gather(rows["agent"]),
+            "missed": rows["missed"] > 0,
+            "round_trip_ns": (pl.Series(rows["end_ns"]) - asked).set(asked < 0, None),
+        }
+        self.add("packets", pl.DataFrame(columns | _parts(stamps.PACKET_PARTS, rows)))
+
+    def add_flows(self, rows: Rows) -> None:
+        controller, source = pl.Series(rows["controller"]), pl.Series(rows["flow_source"])
+        columns = {
+            "switch": self.agents.gather(rows["source"]),
+            "xid": rows["number"],
+            "class": pl.Series(CLASSES).gather(rows["qos"]),
+            "source": self.agents.gather(source.set(source >= len(self.names), None)),
+            "destination": self.agents.gather(rows["flow_destination"]),
+            **{name: rows[name] for name in ("born_ns", "end_ns")},
+            "setup_ns": rows["delay_ns"],
+            "wait_ns": pl.Series(rows["wait_ns"]).set(pl.Series(rows["outcome"] > 0), None),
+            "outcome": _outcomes("answered").gather(rows["outcome"]),
+            "controller": "controller-" + controller.set(controller < 0, None).cast(pl.String),
+            "attempts": rows["attempts"],
+        }
+        self.add("flows", pl.DataFrame(columns | _parts(stamps.FLOW_PARTS, rows)))
+
+    def add_loads(self, changes: Sequence[tuple[int, int, int]]) -> None:
+        time_ns, number, held = np.array(changes, np.int64).reshape(-1, 3).T
+        controller = "controller-" + pl.Series(number).cast(pl.String)
+        self.add(
+            "loads", pl.DataFrame({"time_ns": time_ns, "controller": controller, "held": held})
+        )
+
+    def add_learning(self, agent: Ints, tti: Ints, reward: np.ndarray, value: np.ndarray) -> None:
+        columns = {"agent": self.agents.gather(agent), "tti": tti, "reward": reward, "value": value}
+        self.add("learning", pl.DataFrame(columns))
+
+    def add_messages(self, rows: Sequence[tuple[Any, ...]]) -> None:
+        def name(agent: pl.Expr) -> pl.Expr:
+            return pl.lit(self.agents).gather(agent)
+
+        def id(agent: pl.Expr, counter: pl.Expr) -> pl.Expr:
+            return pl.format("{}#{}", name(agent), counter)
+
+        never_left = pl.col("fate").is_in([Outcome.LOST.value, Outcome.LINK_DOWN.value])
+        noted = pl.when(never_left).then("sent_ns").otherwise("due_ns")
+        cause = pl.when(pl.col("cause") >= 0).then("cause")
+        table = pl.DataFrame(rows, _MESSAGE, orient="row").sort(noted, "sender", "counter")
+        self.add(
+            "messages",
+            table.select(
+                id(pl.col("sender"), pl.col("counter")).alias("id"),
+                "type",
+                name(pl.col("sender")).alias("sender"),
+                name(pl.col("receiver")).alias("receiver"),
+                "wire_bytes",
+                "sent_ns",
+                "due_ns",
+                id(cause // (1 << ID_SHIFT), cause % (1 << ID_SHIFT)).alias("cause"),
+                pl.lit(_outcomes("delivered")).gather(pl.col("fate")).alias("fate"),
+                "sinr_db",
+            ),
+        )
+
+    def add_log(self, lines: Sequence[LogLine]) -> None:
+        with (self.folder / EVENTS).open("a", encoding="utf-8") as file:
+            renderer = structlog.processors.JSONRenderer(default=_loggable)
+            log = structlog.BoundLogger(structlog.WriteLogger(file), [renderer], {})
+            for line in lines:
+                head = {"time_ns": line.time_ns, "agent": self.names[line.agent]}
+                fields = {
+                    key: self.names[value] if isinstance(value, AgentId) else value
+                    for key, value in line.fields.items()
+                }
+                log.msg(**(head | {"event": line.event} | fields | head))
+            self.log_bytes = file.tell()
+
+
+def _loggable(value: object) -> object:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else repr(value)
+
+
+def _concatenate(paths: Sequence[Path], target: Path) -> None:
+    pl.scan_parquet(list(paths), glob=False).sink_parquet(
+        target, compression="zstd", compression_level=1, row_group_size=PART_ROWS
+    )

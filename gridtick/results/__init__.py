@@ -1,1 +1,0 @@
-"""From what hosts record to a run folder, and back."""

@@ -1,0 +1,1 @@
+"""Runs a scenario into a folder, with checkpoints and restarts."""

@@ -1,0 +1,77 @@
+"""A run's state at a TTI boundary. It is scratch: one that does not fit is simply not used.
+
+WARNING: loading unpickles. Only a run in progress and `resume` may do it.
+"""
+
+import hashlib
+import os
+import pickle
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from gridtick.actors.hosting import placement
+from gridtick.actors.hosting.engine import Epoch, rare_collections
+from gridtick.actors.kernel.loop import World
+from gridtick.recording.files import atomic
+from gridtick.recording.folder import CHECKPOINT, EVENTS, INPUTS, SCENARIO
+from gridtick.running.fingerprint import code_fingerprint
+from gridtick.scenarios.build.plan import Plan
+
+if TYPE_CHECKING:
+    from gridtick.recording.recorder import Recorder
+
+PERIOD_S = 30.0  # of wall time
+_AFFORDABLE_S = 5.0  # a checkpoint that takes longer stretches the period in proportion
+
+
+def period_after(took_s: float) -> float:
+    """Or a very large network would do little but save itself."""
+    return PERIOD_S * max(1.0, took_s / _AFFORDABLE_S)
+
+
+class Saved(NamedTuple):
+    world: World
+    recorder: "Recorder"
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self.folder = folder
+        self.path = folder / CHECKPOINT
+        sources = [module.source for module in plan.modules]
+        digest = hashlib.sha256(repr((code_fingerprint(), sources)).encode())
+        for path in (folder / SCENARIO, *sorted((folder / INPUTS).glob("*"))):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        self.header = f"gridtick checkpoint {digest.hexdigest()}\n".encode()
+
+    def save(self, epoch: Epoch, recorder: "Recorder") -> None:
+        recorder.tables.flush()
+        with (self.folder / EVENTS).open("ab") as log:
+            os.fsync(log.fileno())
+        body = pickle.dumps((epoch.end_ns, epoch.saved, recorder), pickle.HIGHEST_PROTOCOL)
+        with atomic(self.path) as draft, draft.open("wb") as file:
+            file.writelines((self.header, hashlib.sha256(body).digest(), body))
+
+    @rare_collections()
+    def load(self) -> Saved | None:
+        """None if there is none, or if it is damaged, or from other code or another scenario."""
+        if not self.path.exists():
+            return None
+        with self.path.open("rb") as file:
+            if file.read(len(self.header)) != self.header:
+                return None
+            checksum, body = file.read(32), file.read()
+        if hashlib.sha256(body).digest() != checksum:
+            return None
+        try:
+            now, shares, recorder = pickle.loads(body)
+            worlds = [pickle.loads(share) for share in shares]
+        except Exception:  # other releases of libraries or of users' packages can raise anything
+            return None
+        if not recorder.tables.intact(self.folder):
+            return None
+        return Saved(placement.join(worlds, now), recorder)
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)

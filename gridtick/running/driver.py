@@ -1,0 +1,163 @@
+"""Steps a built scenario to its end, recording as it goes, and starts again when a host is lost."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+
+from gridtick.actors.hosting import placement
+from gridtick.actors.hosting.cluster import ray_at
+from gridtick.actors.hosting.engine import Engine, Epoch, InlineEngine, Job
+from gridtick.models.errors import HostLost, InputError, RunError
+from gridtick.models.units import TTI_NS, format_time
+from gridtick.recording.openflow import Troubles, signaling_table
+from gridtick.recording.recorder import Recorder
+from gridtick.recording.summary.fates import Summary
+from gridtick.running import checkpoints
+from gridtick.running.checkpoints import Checkpoints, Saved
+from gridtick.running.options import Options, check_memory, local_cores
+from gridtick.scenarios.build.plan import Plan
+
+RESTARTS = 3  # in a row, with no checkpoint in between
+
+
+class Driver:
+    def __init__(
+        self,
+        plan: Plan,
+        options: Options,
+        folder: Path,
+        progress: Callable[[str, float, float], None],
+    ) -> None:
+        self.plan = plan
+        self.options = options
+        self.folder = folder
+        self.progress = progress
+        self.checkpoints = Checkpoints(folder, plan)
+        self.recorder: Recorder | None = None
+        self.restarts: list[str] = []
+        self.in_a_row = 0
+        self.troubles = Troubles(plan.names)
+        #: What it learns of the run as it goes, for the summary.
+        self.about: Summary = {}
+
+    def run(self) -> Recorder:
+        on_ray = self.options.placement != "inline"
+        if on_ray:
+            self.progress("Joining Ray" if self.options.address else "Starting Ray", 0, 1)
+        with ray_at(self.options.address) if on_ray else nullcontext():
+            while True:
+                saved = self._starting_point()
+                self.recorder = saved.recorder
+                saved.recorder.tables.open(self.folder)
+                try:
+                    with self._engine(saved) as engine:
+                        self._step(engine, saved.recorder)
+                    return saved.recorder
+                except HostLost as loss:
+                    self._note_loss(loss)
+                except InputError as error:
+                    if self.restarts:  # the input was good, and the folder must be kept
+                        raise RunError(f"{self.restarts[-1]}, and now {error}") from None
+                    raise
+
+    def _starting_point(self) -> Saved:
+        if saved := self.checkpoints.load():
+            self.progress(f"Going on from the checkpoint at {format_time(saved.world.now)}", 0, 1)
+            return saved
+        if self.checkpoints.path.exists():
+            self.progress("The checkpoint is damaged or from other code: starting again", 0, 1)
+            # The parts that it counts are about to be rewritten, with other rows in each.
+            self.checkpoints.remove()
+        return Saved(self.plan.world, Recorder(self.plan, self.options.trace))
+
+    def _note_loss(self, loss: HostLost) -> None:
+        self.in_a_row += 1
+        if self.in_a_row > RESTARTS:
+            raise RunError(f"{loss}, and {RESTARTS} restarts in a row got no further") from loss
+        self.restarts.append(str(loss))
+        self.about["restarts"] = self.restarts
+        self.progress(f"Restart {len(self.restarts)}: {loss}", 0, 1)
+
+    @contextmanager
+    def _engine(self, saved: Saved) -> Iterator[Engine]:
+        options = self.options
+        stops = saved.recorder.statistics.stops
+        job = Job(saved.world, stops, options.trace == "messages", options.realtime)
+        if options.placement == "inline":
+            with closing(InlineEngine(job)) as inline:
+                yield inline
+            return
+        from gridtick.actors.hosting.ray_engine import RayEngine
+
+        hosts = self._hosts(saved)
+        with RayEngine(
+            job, hosts, self.plan.modules, lambda what: self.progress(what, 0, 1)
+        ) as engine:
+            yield engine
+
+    def _hosts(self, saved: Saved) -> list[int]:
+        import ray
+
+        options, workers = self.options, self.options.workers
+        if (
+            options.realtime
+            and len({affinity.site for affinity in self.plan.affinities} - {placement.SDN}) < 2
+        ):
+            workers = workers or 1  # for one site, a barrier costs more than a second host saves
+        resources = ray.cluster_resources()
+        cores = int(resources.get("CPU", 0))
+        if not options.address:
+            cores = min(cores, local_cores())
+        elif self.restarts and workers:  # a node may be gone
+            workers = min(workers, cores)
+        if not cores or (options.address and workers and workers > cores):
+            raise InputError(
+                f"the Ray cluster is too small: it has {cores} CPUs, and this run needs "
+                f"{workers or 1}; add nodes" + (", or lower --workers" if cores else "")
+            )
+        hosts = placement.place(
+            saved.world, self.plan.affinities, options.placement, workers, cores
+        )
+        if options.address:
+            check_memory(max(hosts) + 1, options.placement, resources.get("memory", 0))
+        return hosts
+
+    def _step(self, engine: Engine, recorder: Recorder) -> None:
+        self.about |= {"ray_actors": engine.ray_actors, "nodes": engine.nodes}
+        self.troubles = Troubles(self.plan.names)
+        duration_ns = self.plan.scenario.duration
+        due_s = time.monotonic() + checkpoints.PERIOD_S
+
+        def want_checkpoint() -> bool:
+            nonlocal due_s
+            wanted = self.plan.scenario.repeatable and time.monotonic() >= due_s
+            if wanted:
+                due_s = time.monotonic() + checkpoints.PERIOD_S
+            return wanted
+
+        wall_s, cpu_s = time.perf_counter() - recorder.wall_s, time.process_time() - recorder.cpu_s
+        for epoch in engine.epochs(want_checkpoint):
+            self._record(recorder, epoch)
+            cpu_s -= epoch.cpu_s
+            recorder.wall_s, recorder.cpu_s = (
+                time.perf_counter() - wall_s,
+                time.process_time() - cpu_s,
+            )
+            if epoch.saved and epoch.end_ns % TTI_NS:  # a stop inside a TTI: take the next
+                due_s = 0.0
+            elif epoch.saved and epoch.end_ns < duration_ns:
+                began_s = time.monotonic() - epoch.saving_s
+                self.checkpoints.save(epoch, recorder)
+                self.in_a_row = 0
+                due_s = time.monotonic() + checkpoints.period_after(time.monotonic() - began_s)
+            self.about["emulated_s"] = epoch.end_ns / 1e9
+            self.progress("Emulating", epoch.end_ns, duration_ns)
+        self._record(recorder, Epoch(duration_ns, engine.finish()), last=True)
+
+    def _record(self, recorder: Recorder, epoch: Epoch, last: bool = False) -> None:
+        recorder.add(epoch, last)
+        if self.plan.sdn and self.options.trace == "messages":
+            recorder.tables.add("signaling", signaling_table(epoch.records))
+        if not self.plan.scenario.repeatable:
+            self.troubles.add(epoch.records)

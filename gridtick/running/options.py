@@ -1,0 +1,55 @@
+"""How a scenario is run. None of it changes the result."""
+
+import os
+from dataclasses import dataclass, replace
+
+import psutil
+
+from gridtick.actors.hosting.cluster import in_job
+from gridtick.actors.hosting.placement import PLACEMENTS
+from gridtick.models.errors import InputError
+from gridtick.scenarios.schema.checking import suggest
+
+TRACES = ("summary", "packets", "messages")
+HOST_BYTES = 100 << 20  # what a Ray actor takes once it has imported gridtick
+
+
+@dataclass(frozen=True)
+class Options:
+    placement: str = "packed"
+    workers: int | None = None
+    address: str | None = None
+    trace: str = "packets"
+    realtime: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in (("placement", PLACEMENTS), ("trace", TRACES)):
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"--{name}: {value!r} is unknown{suggest(value, choices)}")
+        if self.workers is not None and self.placement != "packed":
+            raise InputError(f"--workers: applies to the packed placement, not {self.placement}")
+        if self.workers is not None and self.workers < 1:
+            raise InputError("--workers: must be at least 1")
+        if self.address and self.placement == "inline":
+            raise InputError("--address: the inline placement uses no Ray")
+
+    def for_this_process(self) -> "Options":
+        """Inside `ray job submit`, the job's own cluster is the one meant."""
+        if self.address or self.placement == "inline" or not in_job():
+            return self
+        return replace(self, address="auto")
+
+
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_memory(hosts: int, placement: str, free_bytes: float | None = None) -> None:
+    """`free_bytes` is a cluster's, or else this machine's."""
+    free_bytes = psutil.virtual_memory().available if free_bytes is None else free_bytes
+    if hosts * HOST_BYTES > free_bytes:
+        raise InputError(
+            f"--placement {placement}: {hosts:,} Ray actors need about "
+            f"{hosts * HOST_BYTES / 2**30:.1f} GiB, and {free_bytes / 2**30:.1f} GiB is free; "
+            "the packed placement gives the same result with fewer"
+        )

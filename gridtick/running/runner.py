@@ -1,0 +1,226 @@
+"""Runs a scenario into a folder, or finishes a run that was stopped."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from gridtick.actors.hosting import cluster, placement
+from gridtick.models.errors import InputError, RunError
+from gridtick.recording import folder as names
+from gridtick.recording.files import atomic, write_csv, write_json
+from gridtick.recording.folder import Result
+from gridtick.recording.summary import verdict
+from gridtick.recording.summary.fates import Summary
+from gridtick.recording.summary.statistics import Statistics
+from gridtick.running.options import Options, check_memory
+from gridtick.scenarios.build import learning
+from gridtick.scenarios.build.network import build
+from gridtick.scenarios.build.plan import LayoutRow, Plan
+from gridtick.scenarios.inputs import scheduler_tables
+from gridtick.scenarios.schema import loading
+from gridtick.scenarios.schema.tables import Scenario
+from gridtick.version import VERSION
+
+if TYPE_CHECKING:
+    from gridtick.running.driver import Driver
+
+#: Told of a stage's name, how much of it is done, and how much there is.
+Progress = Callable[[str, float, float], None]
+Source = str | Path | Mapping[str, Any]
+
+
+def silent(stage: str, done: float, total: float) -> None:
+    pass
+
+
+def run(
+    scenario: Source,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path | None = None,
+    placement: str = "packed",
+    workers: int | None = None,
+    address: str | None = None,
+    trace: str = "packets",
+    realtime: bool = False,
+    progress: Progress = silent,
+) -> Result:
+    """Runs a bundled scenario, a file or a dict, with `settings` by dotted key on top.
+
+    Without `out` there is no report, and the results last only as long as the returned object.
+    Raises `InputError` before anything has run, and `RunError` after.
+    """
+    options = Options(placement, workers, address, trace, realtime).for_this_process()
+    result = run_loaded(loading.load(scenario, settings), options, out, progress)
+    return result if out is None else _with_report(result)
+
+
+def resume(
+    folder: str | Path,
+    *,
+    placement: str = "packed",
+    workers: int | None = None,
+    address: str | None = None,
+    realtime: bool = False,
+    progress: Progress = silent,
+) -> Result:
+    """Finishes a run, from its checkpoint or else from its start. It runs the folder's code."""
+    folder = Path(folder)
+    summary = Result(folder).summary
+    options = Options(placement, workers, address, summary["run"]["trace"], realtime)
+    options = options.for_this_process()
+    with names.locked(folder):
+        if Result(folder).summary["status"] != "complete":  # it may have ended before the lock
+            if not Result(folder).scenario:
+                raise InputError(f"{folder} was stopped before it had its scenario; run it again")
+            plan = _ready(loading.load(folder / names.SCENARIO), options)
+            for draft in folder.glob(".*.tmp"):
+                draft.unlink()
+            runner = Runner(plan, options, folder, progress)
+            with runner.reporting_failure():
+                runner.run()
+    return _with_report(Result(folder))
+
+
+def _with_report(result: Result) -> Result:
+    from gridtick.inspecting import report
+
+    try:
+        report.write(result.folder)
+    except OSError as error:
+        raise RunError(f"the run is complete, but its report cannot be written: {error}") from error
+    return result
+
+
+def checked_plan(scenario: Scenario) -> Plan:
+    """Finds everything that can be found wrong with a scenario without running it."""
+    plan = build(scenario)
+    if scenario.sdn:
+        learning.stored_policy(scenario.sdn)
+    if scenario.expect:
+        costs = dict.fromkeys(("emulated_s", "wall_s", "cpu_s", "realtime"))
+        blank = {**Statistics(plan).summary(zeros=True), "digest": "", "run": costs}
+        verdict.check_keys(scenario.expect, blank)
+    return plan
+
+
+def _ready(scenario: Scenario, options: Options) -> Plan:
+    if options.address:
+        cluster.check_reachable(options.address)
+    plan = checked_plan(scenario)
+    if options.placement != "inline" and not options.address:
+        hosts = placement.place(plan.world, plan.affinities, options.placement, options.workers, 1)
+        check_memory(max(hosts) + 1, options.placement)
+    return plan
+
+
+def run_loaded(
+    scenario: Scenario, options: Options, out: str | Path | None, progress: Progress = silent
+) -> Result:
+    if out is not None:
+        cluster.check_kept(Path(out))
+    plan = _ready(scenario, options)
+    scratch = TemporaryDirectory(prefix="gridtick-run-") if out is None else None
+    folder = Path(scratch.name if scratch else out or "")
+    runner = Runner(plan, options, folder, progress)
+    with names.claimed(folder), runner.reporting_failure():
+        runner.write_scenario()
+        runner.run()
+    return Result(folder, scratch)
+
+
+class Runner:
+    def __init__(self, plan: Plan, options: Options, folder: Path, progress: Progress) -> None:
+        self.plan = plan
+        self.options = options
+        self.folder = folder
+        self.progress = progress
+        self.driver: Driver | None = None
+
+    def _about(self) -> Summary:
+        return {
+            "gridtick": VERSION,
+            "placement": self.options.placement,
+            "trace": self.options.trace,
+            "repeatable": self.plan.scenario.repeatable,
+            "agents": len(self.plan.affinities),
+            "switches": len(self.plan.sdn.switches) if self.plan.sdn else 0,
+            "ray_actors": 0,
+            "nodes": 1,
+            "restarts": [],
+            "emulated_s": 0.0,
+        } | (self.driver.about if self.driver else {})
+
+    def _write_summary(self, status: str, results: Summary) -> None:
+        summary = {"format": names.FORMAT, "status": status, "run": self._about()}
+        write_json(self.folder / names.SUMMARY, summary | results)
+
+    def write_scenario(self) -> None:
+        try:
+            self._write_summary("interrupted", {})
+            tree = loading.map_paths(loading.as_tree(self.plan.scenario), names.Copier(self.folder))
+            with atomic(self.folder / names.SCENARIO) as draft:
+                draft.write_text(loading.to_toml(tree), "utf-8")
+        except OSError as error:  # without these there is nothing to resume
+            raise InputError(f"cannot write to {self.folder}: {error}") from None
+
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except BaseException as error:
+            from polars.exceptions import PolarsError
+
+            with suppress(OSError, PolarsError):  # the disk may be full
+                if isinstance(error, Exception):
+                    self._write_summary("failed", {"error": str(error)})
+                else:
+                    self._write_summary("interrupted", {})
+                if self.driver and self.driver.recorder:
+                    self.driver.recorder.tables.flush()
+            if isinstance(error, OSError | PolarsError):
+                raise RunError(
+                    f"cannot write to {self.folder}: {error}\n"
+                    f"Once that is mended, `gridtick resume {self.folder}` finishes the run."
+                ) from error
+            raise
+
+    def run(self) -> None:
+        # Until the run says otherwise: a process that is killed gets no last word.
+        self._write_summary("interrupted", {})
+        import polars as pl
+
+        from gridtick.running.driver import Driver
+
+        plan = self.plan
+        if plan.layout:
+            layout = pl.DataFrame(plan.layout, LayoutRow._fields, orient="row")
+            parents = pl.col("parent").replace("", None)
+            write_csv(self.folder / names.LAYOUT, layout.with_columns(parents))
+        learning.prepare(plan, lambda done, total: self.progress("Training rl", done, total))
+        self.driver = Driver(plan, self.options, self.folder, self.progress)
+        recorder = self.driver.run()
+        recorder.tables.merge()
+        statistics = recorder.statistics
+        series = statistics.series() | {"cables": plan.cables}
+        if plan.policy:
+            series["training"] = plan.policy.curve
+        write_json(self.folder / names.SERIES, series, indent=None)
+        if recorder.learned:
+            try:
+                with atomic(self.folder / names.TABLES) as draft:
+                    draft.write_bytes(scheduler_tables.encode(recorder.learned))
+            except (TypeError, OverflowError) as error:  # the run's results are still good
+                statistics.notes.append(f"What the scheduler's `save` gave is not kept: {error}.")
+        head = {"digest": recorder.digest(), "run": self._about() | recorder.costs()}
+        judged = verdict.judge(plan.scenario.expect, head | statistics.summary(zeros=True))
+        troubles = self.driver.troubles.in_words()
+        results = {"expect": judged, "troubles": troubles, **statistics.summary()}
+        words = troubles + verdict.in_words(results, plan.scenario)
+        self._write_summary("complete", head | {"verdict": words} | results)
+        self.driver.checkpoints.remove()
+        recorder.tables.remove_parts()

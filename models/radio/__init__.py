@@ -1,0 +1,1 @@
+"""The channel, the frame structure, LTE's tables and the schedulers."""

@@ -1,0 +1,74 @@
+"""The first paper's channel (section III-B), and the SINR of eq. 7."""
+
+from dataclasses import dataclass
+from math import log10
+
+import numpy as np
+
+from gridtick.models import random
+from gridtick.models.random import Floats, Ints, Keys
+
+RB_HZ = 180_000  # 12 subcarriers of 15 kHz
+THERMAL_DBM_PER_HZ = -174.0
+NEAREST_M = 1.0  # our assumption: the path-loss law has no meaning at zero distance
+
+
+def noise_dbm(bandwidth_hz: float, noise_figure_db: float) -> float:
+    return THERMAL_DBM_PER_HZ + 10 * log10(bandwidth_hz) + noise_figure_db
+
+
+@dataclass(frozen=True)
+class Stations:
+    """Radios of one tier, in order of agent id."""
+
+    ids: Ints
+    xy_m: Floats
+    keys: Keys
+
+    def __getitem__(self, which: Ints) -> "Stations":
+        return Stations(self.ids[which], self.xy_m[which], self.keys[which])
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A carrier's link budget. Powers are relative to the noise in one group."""
+
+    snr_at_km_db: float
+    slope_db: float
+    shadowing_db: float
+
+    def snr_db(self, senders: Stations, receivers: Stations) -> Floats:
+        """[sender, receiver], with all of the sender's power on one group."""
+        apart = senders.xy_m[:, None, :] - receivers.xy_m[None, :, :]
+        km = np.maximum(np.hypot(apart[..., 0], apart[..., 1]), NEAREST_M) / 1000
+        # The sum is the same both ways round, so uplink and downlink share their shadowing.
+        shadowing = random.normal(senders.keys[:, None] + receivers.keys[None, :])
+        snr: Floats = self.snr_at_km_db - self.slope_db * np.log10(km)
+        return snr + self.shadowing_db * shadowing
+
+    def reach_m(self, floor_db: float) -> float:
+        """Beyond this, even shadowing three deviations in its favour is below the floor."""
+        decades = (self.snr_at_km_db + 3 * self.shadowing_db - floor_db) / self.slope_db
+        return float(1000 * 10 ** min(decades, 6))
+
+
+def rayleigh(senders: Keys, groups: Ints, receivers: Keys, block: int) -> Floats:
+    """Power gains [signal, receiver], independent for each pair, group and fading block."""
+    signals = random.mix(senders + groups.astype(np.uint64) + np.uint64(block << 8))
+    return -np.log(random.uniform(signals[:, None] + receivers[None, :]))
+
+
+def efficiencies(power: Floats, groups: Ints, wanted_by: Ints) -> Floats:
+    """Eq. 7 in bit/s/Hz. A signal is one sender on one group.
+
+    `power[signal, receiver]` is relative to the noise. The first signals have the receivers in
+    `wanted_by`; any others only interfere. `bincount` adds in order, which BLAS does not promise.
+    """
+    width = power.shape[1]
+    slots = groups[:, None] * width + np.arange(width)
+    total = np.bincount(slots.ravel(), power.ravel())
+    signals = np.arange(len(wanted_by))
+    wanted = power[signals, wanted_by]
+    unwanted = total[slots[signals, wanted_by]] - wanted
+    result: Floats = np.log2(1 + wanted / (1 + unwanted))
+    return result

@@ -1,0 +1,48 @@
+"""Standing grants: each user keeps a share of the carrier, and never asks."""
+
+from gridtick.models.radio.scheduling import Cell, Decision, Scheduler
+from gridtick.protocol.messages import StandingGrant
+
+_MASK = (1 << 64) - 1
+
+
+def groups_at(grant: StandingGrant, tti: int) -> list[int]:
+    """The groups that a standing grant gives in that TTI, if any.
+
+    All of a cell's users hop by the same step, so they never meet. Cells hop by different steps,
+    or two near neighbours that shared a group would collide for good.
+    """
+    if (tti - grant.tti) % grant.period_ttis:
+        return []
+    step = ((grant.key ^ tti) * 0x9E3779B97F4A7C15 & _MASK) >> 32
+    step = (step * step + grant.key) >> 16
+    return [(grant.first + step + slot) % grant.groups for slot in range(grant.count)]
+
+
+class Configured(Scheduler):
+    """Equal shares. With more users than groups, they take turns frame by frame."""
+
+    blind = True
+
+    def setup(self) -> None:
+        cell = self.cell
+        count = max(1, cell.groups // len(cell.users))
+        together = cell.groups // count
+        period_ttis = -(-len(cell.users) // together) * cell.frame_ttis
+        key = self.rng.getrandbits(32)
+        self.standing = [
+            StandingGrant(
+                cell.subframe + user.index // together * cell.frame_ttis,
+                period_ttis,
+                user.index % together * count,
+                count,
+                cell.groups,
+                key,
+            )
+            for user in cell.users
+        ]
+
+    def decide(self, cell: Cell) -> Decision:
+        grants = enumerate(self.standing)
+        holders = {group: index for index, grant in grants for group in groups_at(grant, cell.tti)}
+        return [holders.get(group) for group in cell.free]

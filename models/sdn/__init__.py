@@ -1,0 +1,1 @@
+"""Queues, routes, flow tables, balancers and their training."""

@@ -1,0 +1,98 @@
+"""An OpenFlow table: masked matches, priorities, and the five Flow-mod commands."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gridtick.models.units import NEVER, SECOND
+from gridtick.protocol.openflow.codec import (
+    ANY,
+    CHECK_OVERLAP,
+    RESET_COUNTS,
+    Command,
+    Error,
+    FlowMod,
+    Refusal,
+    Removal,
+)
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    rule: FlowMod
+    added_ns: int
+    used_ns: int
+    packets: int = 0
+    bytes: int = 0
+
+    def deadline(self) -> tuple[int, Removal]:
+        idle_s, hard_s = self.rule.idle_s, self.rule.hard_s
+        return min(
+            (self.used_ns + idle_s * SECOND if idle_s else NEVER, Removal.IDLE_TIMEOUT),
+            (self.added_ns + hard_s * SECOND if hard_s else NEVER, Removal.HARD_TIMEOUT),
+        )
+
+
+class FlowTable:
+    def __init__(self) -> None:
+        #: By mask, value and priority, so that a look-up costs one probe for each mask in use.
+        self.entries: dict[int, dict[int, dict[int, Entry]]] = {}
+
+    def __iter__(self) -> Iterator[Entry]:
+        for by_value in self.entries.values():
+            for by_priority in by_value.values():
+                yield from by_priority.values()
+
+    def find(self, rule: FlowMod) -> Entry | None:
+        """The entry with the same match and priority."""
+        value, mask = rule.pattern
+        return self.entries.get(mask, {}).get(value, {}).get(rule.priority)
+
+    def lookup(self, header: int) -> Entry | None:
+        best = None
+        for mask, by_value in self.entries.items():
+            if by_priority := by_value.get(header & mask):
+                priority = max(by_priority)
+                if best is None or priority > best.rule.priority:
+                    best = by_priority[priority]
+        return best
+
+    def add(self, now: int, rule: FlowMod) -> Entry:
+        rivals = (each.rule.pattern for each in self if each.rule.priority == rule.priority)
+        if rule.flags & CHECK_OVERLAP and any(map(rule.pattern.overlaps, rivals)):
+            raise Refusal(Error.OVERLAP)
+        entry, old = Entry(rule, now, now), self.find(rule)
+        if old and not rule.flags & RESET_COUNTS:
+            entry.packets, entry.bytes = old.packets, old.bytes
+        value, mask = rule.pattern
+        self.entries.setdefault(mask, {}).setdefault(value, {})[rule.priority] = entry
+        return entry
+
+    def modify(self, order: FlowMod) -> None:
+        for entry in self._chosen(order):
+            entry.rule = entry.rule._replace(outputs=order.outputs)
+            if order.flags & RESET_COUNTS:
+                entry.packets = entry.bytes = 0
+
+    def doomed(self, order: FlowMod) -> list[Entry]:
+        """The entries that a delete names. None of them outputs to a group."""
+        return [
+            entry
+            for entry in (self._chosen(order) if order.out_group == ANY else ())
+            if order.out_port in (ANY, *(output.port for output in entry.rule.outputs))
+        ]
+
+    def remove(self, entry: Entry) -> None:
+        value, mask = entry.rule.pattern
+        by_value = self.entries[mask]
+        del by_value[value][entry.rule.priority]
+        if not by_value[value]:
+            del by_value[value]
+        if not by_value:
+            del self.entries[mask]
+
+    def _chosen(self, order: FlowMod) -> list[Entry]:
+        if order.command in (Command.MODIFY_STRICT, Command.DELETE_STRICT):
+            named = [same] if (same := self.find(order)) else []
+        else:
+            named = [each for each in self if order.pattern.covers(each.rule.pattern)]
+        return [each for each in named if not (each.rule.cookie ^ order.cookie) & order.cookie_mask]

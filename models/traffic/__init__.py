@@ -1,0 +1,1 @@
+"""When packets are born, and how large they are."""

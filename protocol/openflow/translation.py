@@ -1,0 +1,84 @@
+"""Each of the SDN's messages as the OpenFlow 1.3 that it stands for."""
+
+import struct
+
+from gridtick.protocol import messages as m
+from gridtick.protocol.openflow import codec as of
+from gridtick.protocol.openflow import ethernet
+from gridtick.protocol.openflow.codec import Type
+from gridtick.protocol.openflow.relayed import RELAYED, Order, RealNotice
+
+SDN_MESSAGES = frozenset(
+    (m.PacketIn, m.FlowMod, m.PacketOut, m.Reject, m.PortStatus, m.FlowDelete, m.BarrierReply)
+).union((m.LoadPoll, m.LoadReply, m.Echo, m.EchoReply), RELAYED)
+#: OpenFlow has no error for a full queue. This id is a locally administered one.
+_EXPERIMENTER = 0x00020000
+_EXPERIMENTER_ERROR = 0xFFFF
+#: A load is polled as aggregate statistics: tshark 4.0 calls any experimenter's reply malformed.
+_AGGREGATE = struct.pack("!HH4x", 2, 0)
+_OF_ALL_RULES = struct.pack("!B3xII20xHH4x", of.ALL_TABLES, of.ANY, of.ANY, 1, 4)
+
+
+def _seconds(time_ns: int) -> int:
+    """Rounded up, since 0 means never."""
+    return min(-(-time_ns // 10**9), 0xFFFF)
+
+
+def _flow_mod(answer: m.FlowMod) -> bytes:
+    match = answer.match
+    fields = ethernet.flow_fields(match.source, match.destination, match.udp_port)
+    order = of.FlowMod(
+        idle_s=_seconds(answer.idle_timeout_ns),
+        hard_s=_seconds(answer.hard_timeout_ns),
+        priority=answer.priority,
+        buffer_id=answer.buffer_id,
+        pattern=of.Pattern.exact(fields),
+        outputs=tuple(map(of.Output, answer.out_ports)),
+    )
+    return of.flow_mod(answer.xid, order)
+
+
+class Translator:
+    def __init__(self) -> None:
+        self.reports: dict[int, tuple[set[int], int]] = {}  # by switch: ports down, last changed
+
+    def to_openflow(self, sender: int, message: m.Message) -> bytes:
+        match message:
+            case Order() | RealNotice():
+                return message.data
+            case m.PacketIn():
+                return ethernet.packet_in(message)
+            case m.FlowMod():
+                return _flow_mod(message)
+            case m.PacketOut():
+                outputs = tuple(map(of.Output, message.out_ports))
+                order = of.PacketOut(message.buffer_id, of.CONTROLLER, outputs)
+                return of.packet_out(message.xid, order)
+            case m.Reject():
+                body = struct.pack("!HHI", _EXPERIMENTER_ERROR, message.evicted, _EXPERIMENTER)
+                return of.message(Type.ERROR, message.xid, body)
+            case m.PortStatus():
+                return self._port_status(sender, set(message.down_ports))
+            case m.FlowDelete(xid, ports):
+                deletes = (of.FlowMod(command=of.Command.DELETE, out_port=port) for port in ports)
+                barrier = of.message(Type.BARRIER_REQUEST, xid)
+                return b"".join(of.flow_mod(xid, each) for each in deletes) + barrier
+            case m.BarrierReply():
+                return of.message(Type.BARRIER_REPLY, message.xid)
+            case m.LoadPoll():
+                return of.message(Type.MULTIPART_REQUEST, message.xid, _AGGREGATE + _OF_ALL_RULES)
+            case m.LoadReply():
+                body = _AGGREGATE + struct.pack("!Q16x", message.held)
+                return of.message(Type.MULTIPART_REPLY, message.xid, body)
+            case m.Echo():
+                return of.message(Type.ECHO_REQUEST, 0, message.sent_ns.to_bytes(8))
+            case m.EchoReply():
+                return of.message(Type.ECHO_REPLY, 0, message.sent_ns.to_bytes(8))
+        raise ValueError(f"{type(message).__name__} is not SDN signaling")
+
+    def _port_status(self, switch: int, down: set[int]) -> bytes:
+        """Ours lists every port that is down, and OpenFlow's names the one that changed."""
+        before, port = self.reports.get(switch, (set(), 1))
+        port = min(before ^ down, default=port)
+        self.reports[switch] = down, port
+        return of.port_status(switch, port, port in down)

@@ -1,0 +1,123 @@
+"""Builds all of a scenario's agents, joins the two networks, and gives them their traffic."""
+
+from gridtick.actors.applications.centre import Centre
+from gridtick.actors.applications.sources import Answering, Source
+from gridtick.actors.hosting.engine import rare_collections
+from gridtick.actors.hosting.placement import SDN, Affinity
+from gridtick.actors.kernel.agent import Agent
+from gridtick.models.traffic.arrivals import Schedule
+from gridtick.protocol.messages import BEST_EFFORT_PORT, CRITICAL_PORT
+from gridtick.scenarios.build import custom, senders
+from gridtick.scenarios.build.plan import Group, Plan
+from gridtick.scenarios.build.radio import RadioBuilder, RadioNetwork
+from gridtick.scenarios.build.script import Script
+from gridtick.scenarios.build.sdn import SdnNetwork, build_sdn
+from gridtick.scenarios.build.senders import Stream
+from gridtick.scenarios.schema import traffic
+from gridtick.scenarios.schema.tables import Scenario
+
+
+@rare_collections()
+def build(scenario: Scenario) -> Plan:
+    """The plan is ready to run once `learning.prepare` has given `rl` its policy."""
+    plan = Plan(scenario)
+    radio = RadioBuilder(plan, scenario.radio) if scenario.radio else None
+    net = radio.net if radio else RadioNetwork()
+    streams = senders.streams_of(scenario, net)
+    receivers = {device.id for stream in streams for _, device in stream.pairs if device}
+    if radio:
+        radio.connect(receivers)
+    sdn = plan.sdn = build_sdn(plan, scenario.sdn) if scenario.sdn else None
+    centre = None
+    if sdn or receivers:
+        centre = plan.add(Centre(*plan.identity("centre")), Affinity(SDN, None, 500))
+        _join(plan, net, sdn, centre)
+    if sdn and centre and sdn.sdn.openflow:
+        sdn.introduce(sdn.sdn.openflow, centre.id)
+    witnesses = _add_traffic(plan, net, sdn, centre, streams)
+    if sdn and centre:
+        witnesses["flows"] = sdn.switches[0]
+        for number, switch in enumerate(sdn.switches):
+            switch.flows = senders.flow_schedule(scenario, sdn.sdn.flows, number, len(sdn.switches))
+            switch.flows_to, switch.qos_share = centre.id, sdn.sdn.flows.qos_share
+    custom.add_agents(plan)
+    script = Script(plan, witnesses)
+    for name, event in scenario.events.items():
+        script.add(name, event)
+        if event.traffic:
+            plan.uses(traffic.model_of(event.traffic))
+    if sdn:  # found now, or a real-time run would stall at its first Packet-in
+        sdn.routes.towards(sdn.switches[sdn.placed.centre].id, frozenset())
+    for agent in plan.world.agents:
+        plan.world.set_timer(0, agent, "start")
+    return plan
+
+
+def _join(plan: Plan, net: RadioNetwork, sdn: SdnNetwork | None, centre: Centre) -> None:
+    latency_ns = plan.scenario.centre.latency
+    if sdn:
+        home = sdn.switches[sdn.placed.centre]
+        out = sdn.plug(centre, home, [centre.id], latency_ns)
+    for site, enb in enumerate(net.enbs):
+        addresses = [device.id for device in net.leaves(enb)]
+        if sdn:
+            switch = sdn.switches[sdn.placed.enbs[site % len(sdn.placed.enbs)]]
+            enb.wire = sdn.plug(enb, switch, addresses, sdn.sdn.link_latency)
+        else:
+            enb.wire = enb.connect(centre.id, "wire", latency_ns)
+            out = centre.connect(enb.id, "wire", latency_ns)
+            plan.cables.append((enb.name, centre.name))
+        centre.routes |= dict.fromkeys(addresses, out)
+
+
+def _add_traffic(
+    plan: Plan,
+    net: RadioNetwork,
+    sdn: SdnNetwork | None,
+    centre: Centre | None,
+    streams: list[Stream],
+) -> dict[str, Agent]:
+    """Returns, for each stream that a script can change, an agent that sends it."""
+    scenario, witnesses = plan.scenario, {}
+    plan.centre_stride = max(1, sum(not sender for each in streams for sender, _ in each.pairs))
+    lanes = 0
+    for group, stream in enumerate(streams):
+        table, events = stream.table, senders.events_for(scenario, stream.name)
+        plan.uses(traffic.model_of(table.traffic))
+        if not stream.answers and not any(event.traffic for event in events):
+            plan.notes += traffic.notes(stream.name, table.traffic, scenario.duration)
+        port = CRITICAL_PORT if table.critical else BEST_EFFORT_PORT
+        devices, ends = [], []
+        for sender, receiver in stream.pairs:
+            device = sender or receiver
+            if device is None:
+                continue
+            devices.append(device.id)
+            origin: Agent = sender or centre or device
+            end: Agent = receiver or centre or net.enbs[net.site_of[device.id]]
+            key = f"{net.places[device.id].key}/{stream.name}"
+            schedule = (
+                Schedule([])
+                if stream.answers
+                else senders.schedule(scenario.seed, key, table, events)
+            )
+            source = Source(origin, group, end.id, port, schedule)
+            if sender and sender.uplink:
+                sender.uplink.source = source
+            elif centre:
+                source.number, source.stride = lanes, plan.centre_stride
+                lanes += 1
+                if stream.answers:
+                    centre.answers[device.id] = Answering(source, stream.answers)
+                else:
+                    centre.commands.append(source)
+            if not stream.answers:
+                witnesses[stream.name] = origin
+            if sdn and table.preinstalled:
+                sdn.preinstall(origin.id, end.id, port)
+            ends.append((origin, end))
+        from_centre = bool(stream.answers) or stream.name in scenario.centre.commands
+        plan.groups.append(Group(stream.name, table.deadline, devices, from_centre))
+        silent = table.traffic.model == "none" and not events
+        plan.ends[stream.name] = [] if silent else ends
+    return witnesses

@@ -1,0 +1,109 @@
+"""A scenario, built: its agents, and what the recorder must know about them."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from gridtick.actors.hosting.engine import unpicklable
+from gridtick.actors.hosting.placement import Affinity
+from gridtick.actors.hosting.usercode import Module
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.loop import World
+from gridtick.models.errors import InputError
+from gridtick.models.sdn.training import Policy
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Scenario, Signal, SignalName
+
+if TYPE_CHECKING:
+    from gridtick.scenarios.build.sdn import SdnNetwork
+
+A = TypeVar("A", bound=Agent)
+
+
+class Group(NamedTuple):
+    """One kind of traffic in the results: a device group's, a command, or replies."""
+
+    name: str
+    deadline_ns: int | None
+    devices: list[int]  # ascending ids: the senders or, from the centre, the receivers
+    from_centre: bool
+
+
+class LayoutRow(NamedTuple):
+    """A row of the layout."""
+
+    name: str
+    kind: str  # enb, sbs, or a device group
+    parent: str
+    x_m: float
+    y_m: float
+
+
+@dataclass
+class Plan:
+    scenario: Scenario
+    world: World = field(default_factory=World)
+    affinities: list[Affinity] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    layout: list[LayoutRow] = field(default_factory=list)
+    cables: list[tuple[str, str]] = field(default_factory=list)  # the wired network, for the map
+    ends: dict[str, list[tuple[Agent, Agent]]] = field(default_factory=dict)  # of what is sent
+    sdn: "SdnNetwork | None" = None
+    notes: list[str] = field(default_factory=list)  # what was assumed, for the user
+    far_ns: dict[Link, int] = field(default_factory=dict)  # the share of a latency that is distance
+    centre_stride: int = 1
+    modules: list[Module] = field(default_factory=list)
+    policy: Policy | None = None
+    _checked: set[type] = field(default_factory=set)
+
+    @property
+    def names(self) -> list[str]:
+        return [agent.name for agent in self.world.agents]
+
+    def identity(self, name: str) -> tuple[int, str, int]:
+        """The first arguments of the next agent's constructor."""
+        return len(self.world.agents), name, self.scenario.seed
+
+    def add(self, agent: A, affinity: Affinity) -> A:
+        self.world.agents.append(agent)
+        self.affinities.append(affinity)
+        return agent
+
+    def uses(self, kind: type) -> None:
+        """Notes a class that may be a user's, whose source must then travel."""
+        self.modules += [each for each in classes.modules_of(kind) if each not in self.modules]
+
+    def check_state(self, policy: object) -> None:
+        """Or an inline run would fail only at its first checkpoint. One of each class will do."""
+        kind = type(policy)
+        if kind not in self._checked and not kind.__module__.startswith("gridtick."):
+            self._checked.add(kind)
+            if why := unpicklable(policy):
+                raise InputError(f"{kind.__name__}: {why}")
+
+    def signal(
+        self, sender: Agent, receiver: Agent, kind: SignalName, latency_ns: int, far_ns: int = 0
+    ) -> Link:
+        """A link for control messages. `latency_ns` holds unless [signaling] says otherwise."""
+        signal = self._signal(kind)
+        if signal.latency is not None:
+            latency_ns = signal.latency
+        link = sender.connect(receiver.id, kind, latency_ns + far_ns)
+        if far_ns:
+            self.far_ns[link] = far_ns
+        link.jitter_ns, link.loss = signal.jitter or 0, signal.loss or 0.0
+        return link
+
+    def slowest_ns(self, kind: SignalName, latency_ns: int) -> int:
+        """The longest that such a message can take as the run begins, for sizing timeouts."""
+        signal = self._signal(kind)
+        return (latency_ns if signal.latency is None else signal.latency) + (signal.jitter or 0)
+
+    def _signal(self, kind: SignalName) -> Signal:
+        signaling = self.scenario.signaling
+        own = signaling.get(kind, _UNSET)
+        if kind in RADIO_SIGNALS and "radio" in signaling:
+            return signaling["radio"].model_copy(update={k: x for k, x in own if x is not None})
+        return own
+
+
+_UNSET = Signal()

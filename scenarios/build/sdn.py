@@ -1,0 +1,171 @@
+"""Builds the switches, the mind and the controllers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+from gridtick.actors.hosting.placement import SDN, Affinity
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.sdn.controller import Controller, ControllerSettings
+from gridtick.actors.sdn.mind import Mind, MindSettings
+from gridtick.actors.sdn.real.controller import Endpoint, RealController, Relay
+from gridtick.actors.sdn.real.session import Datapath
+from gridtick.actors.sdn.real.switch import RealSwitch
+from gridtick.actors.sdn.rerouting import Rerouter
+from gridtick.actors.sdn.switch import Rule, Switch, SwitchSettings
+from gridtick.models.random import scalar_stream
+from gridtick.models.sdn.balancers import BALANCERS
+from gridtick.models.sdn.balancing import Balancer, Load
+from gridtick.models.sdn.routing import Cable, Routes
+from gridtick.models.units import MS
+from gridtick.protocol.openflow.ethernet import announcement
+from gridtick.protocol.openflow.relayed import RELAYED
+from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.inputs.topology import Placed, Topology, place, topology_of
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema.loading import policy_of
+from gridtick.scenarios.schema.tables import OpenFlow, Sdn, host_and_port
+
+MIND_NS = MS // 2  # our assumption: between a switch and the mind
+_WITH_SDN = Affinity(SDN, None, 500)
+
+
+@dataclass
+class SdnNetwork:
+    plan: Plan
+    sdn: Sdn
+    switches: list[Switch]
+    mind: Mind
+    routes: Routes
+    topology: Topology
+    placed: Placed
+
+    def plug(self, agent: Agent, switch: Switch, addresses: list[int], latency_ns: int) -> Link:
+        """Attaches an eNB or the centre, and returns its link to the switch."""
+        port = switch.plug(switch.connect(agent.id, "wire", latency_ns))
+        self.routes.hosts |= dict.fromkeys(addresses, (switch.id, port))
+        if isinstance(switch, RealSwitch):
+            switch.edges[port] = set(addresses)
+        self.plan.cables.append((agent.name, switch.name))
+        return agent.connect(switch.id, "wire", latency_ns)
+
+    def path(self, source: int, destination: int) -> Iterator[tuple[Switch, int]]:
+        """Each switch on the way, with the port to leave by."""
+        agent = self.plan.world.agents[self.routes.hosts[source][0]]
+        while isinstance(agent, Switch) and (port := self.routes.out_port(agent.id, destination)):
+            yield agent, port
+            agent = self.plan.world.agents[agent.ports[port].receiver]
+
+    def preinstall(self, source: int, destination: int, udp_port: int) -> None:
+        for switch, port in self.path(source, destination):
+            switch.preinstalled[source, destination, udp_port] = Rule([port])
+
+    def introduce(self, openflow: OpenFlow, centre: int) -> None:
+        """Joins the real controllers to the switches, which must have all their ports by now."""
+        plan, mind, real = self.plan, self.mind, self.sdn.real
+        frame = announcement(centre) if openflow.announce_centre else b""
+        datapaths = [
+            Datapath(switch.id, number, len(switch.ports), frame)
+            for number, switch in enumerate(self.switches)
+        ]
+        links = {}
+        for agent in plan.world.agents:
+            if isinstance(agent, RealController):
+                host, port = host_and_port(real[agent.name])
+                agent.endpoint = Endpoint(host, port, openflow.timeout, openflow.settle)
+                agent.datapaths, agent.centre = datapaths, centre
+                links[agent.number] = mind.channels[agent.number].link
+        Relay(mind, links)
+        plan.world.message_types = [*plan.world.message_types, *RELAYED]
+        named = ", ".join(f"{name} ({address})" for name, address in real.items())
+        modelled = self.sdn.controllers - len(real)
+        plan.notes.append(
+            f"This run is not repeatable, and takes no checkpoints: it measures the service times "
+            f"of real controllers: {named}."
+        )
+        if modelled:
+            plan.notes.append(
+                f"Modelled controllers ({modelled}) answer some of the Packet-ins; to measure "
+                f"only real ones, set sdn.controllers to {len(real)}."
+            )
+
+
+def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
+    graph = topology_of(sdn)
+    placed = place(sdn, graph)
+    plan.notes += graph.notes
+    settings = SwitchSettings(sdn.hold_packets, sdn.switch_retry, sdn.switch_attempts)
+    kind = RealSwitch if sdn.openflow else Switch
+    switches = [
+        plan.add(kind(*plan.identity(f"switch-{number}"), settings), _WITH_SDN)
+        for number in range(len(graph.nodes))
+    ]
+    routes = Routes([], {})
+    for first, second, latency_ns in graph.edges:
+        one, other = switches[first], switches[second]
+        plan.cables.append((one.name, other.name))
+        out, back = (
+            one.connect(other.id, "wire", latency_ns),
+            other.connect(one.id, "wire", latency_ns),
+        )
+        here, there = (one.id, one.plug(out)), (other.id, other.plug(back))
+        routes.cables += [
+            Cable(*here, *there, out.latency_ns),
+            Cable(*there, *here, out.latency_ns),
+        ]
+    # Control messages have a network of their own, which in a topology is as long as its paths.
+    far_ns = graph.distances_ns(placed.mind) if sdn.topology else {}
+    spots = islice(cycle(placed.controllers), sdn.controllers)
+    controllers_ns = [far_ns.get(spot, 0) for spot in spots]
+    mind = _mind(plan, sdn, len(switches), controllers_ns)
+    for number, switch in enumerate(switches):
+        extra_ns = far_ns.get(number, 0)
+        switch.connect_mind(plan.signal(switch, mind, "packet_in", MIND_NS, extra_ns))
+        mind.switches[switch.id] = number, plan.signal(mind, switch, "flow_mod", MIND_NS, extra_ns)
+    links = {id: link for id, (_, link) in mind.switches.items()}
+    mind.rerouter = Rerouter(mind, routes, links, sdn.switch_retry)
+    _add_controllers(plan, sdn, mind, routes, controllers_ns)
+    return SdnNetwork(plan, sdn, switches, mind, routes, graph, placed)
+
+
+def _add_controllers(plan: Plan, sdn: Sdn, mind: Mind, routes: Routes, far_ns: list[int]) -> None:
+    service = ControllerSettings(
+        sdn.queue_limit,
+        mind.balancer.priority,
+        sdn.service == "exponential",
+        sdn.install_rules,
+        sdn.idle_timeout,
+        sdn.hard_timeout,
+    )
+    for number, speed in enumerate(sdn.speeds):
+        name = f"controller-{number}"
+        kind = RealController if name in sdn.real else Controller
+        controller = kind(*plan.identity(name), number, speed, service)
+        plan.add(controller, _WITH_SDN).routes = routes
+        delays_ns = (sdn.controller_delay, far_ns[number])
+        controller.mind = plan.signal(controller, mind, "controller", *delays_ns)
+        controller.polls = plan.signal(controller, mind, "poll", *delays_ns)
+        mind.attach(
+            plan.signal(mind, controller, "controller", *delays_ns),
+            plan.signal(mind, controller, "poll", *delays_ns),
+        )
+
+
+def _mind(plan: Plan, sdn: Sdn, switches: int, far_ns: list[int]) -> Mind:
+    kind, options = policy_of(plan.scenario, sdn.balancer, BALANCERS, Balancer)
+    plan.uses(kind)
+    delay_ns = plan.slowest_ns("controller", sdn.controller_delay)
+    table = [Load(n, speed, 2 * (delay_ns + far_ns[n])) for n, speed in enumerate(sdn.speeds)]
+    with classes.blamed(kind):
+        balancer = kind(table, switches, scalar_stream(plan.scenario.seed, "balancer"))
+    classes.set_up(balancer, options)
+    plan.check_state(balancer)
+    one_way_ns = max(delay_ns, plan.slowest_ns("poll", sdn.controller_delay)) + max(far_ns)
+    settings = MindSettings(
+        None if balancer.strict else (sdn.weights[0], sdn.weights[1]),
+        sdn.mind_service,
+        sdn.mind_queue,
+        sdn.controller_timeout + 2 * one_way_ns,
+        sdn.switch_retry * sdn.switch_attempts * 3 // 4,
+    )
+    return plan.add(Mind(*plan.identity("mind"), balancer, settings), _WITH_SDN)

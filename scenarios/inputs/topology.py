@@ -1,0 +1,216 @@
+"""The switches and the links between them: a ring, or a GraphML file."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import asin, cos, radians, sin, sqrt
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+from xml.etree.ElementTree import ParseError
+
+from gridtick.models.errors import InputError
+from gridtick.models.units import US, format_time, parse_time
+from gridtick.scenarios.inputs.sheets import LATITUDES, LONGITUDES, heading
+from gridtick.scenarios.schema.checking import suggest, tidy
+from gridtick.scenarios.schema.tables import MOST_SWITCHES, Sdn
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+LARGEST_FILE = 64 << 20
+FIBRE_NS_PER_KM = 5 * US
+_EARTH_KM = 6371.0
+_LISTED = 8
+
+
+class TopologyNode(NamedTuple):
+    id: str
+    label: str
+
+
+@dataclass
+class Topology:
+    nodes: list[TopologyNode]  # switch-N is the N-th
+    edges: list[tuple[int, int, int]]  # two switches' numbers, and the latency
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def graph(self) -> "nx.MultiGraph[int]":
+        import networkx as nx
+
+        graph: nx.MultiGraph[int] = nx.MultiGraph()
+        graph.add_nodes_from(range(len(self.nodes)))
+        graph.add_weighted_edges_from(self.edges)
+        return graph
+
+    def distances_ns(self, number: int) -> dict[int, int]:
+        """To each switch that can be reached."""
+        import networkx as nx
+
+        lengths = nx.single_source_dijkstra_path_length(self.graph, number)
+        return {other: int(length) for other, length in lengths.items()}
+
+    def hub(self) -> int:
+        """The best-connected switch of the largest part."""
+        import networkx as nx
+
+        largest = max(nx.connected_components(self.graph), key=len)
+        return max(sorted(largest), key=lambda number: len(self.graph[number]))
+
+    def describe(self, numbers: list[int]) -> str:
+        names = [f"{self.nodes[number].label} (switch-{number})" for number in numbers[:_LISTED]]
+        more = len(numbers) - len(names)
+        return ", ".join(names) + (f" and {more} more" if more else "")
+
+    def find(self, key: str, name: str) -> int:
+        """By its label in any letter case, by its id in the file, or as switch-N."""
+        wanted, nodes = tidy(name).casefold(), list(enumerate(self.nodes))
+        found = [number for number, node in nodes if node.label.casefold() == wanted] or [
+            number for number, node in nodes if wanted in (node.id.casefold(), f"switch-{number}")
+        ]
+        if len(found) > 1:
+            raise InputError(f"{key}: {name!r} could be {self.describe(found)}; write switch-N")
+        if not found:
+            hint = suggest(name, (node.label for node in self.nodes))
+            raise InputError(f"{key}: the topology has no {name!r}{hint}")
+        return found[0]
+
+
+def topology_of(sdn: Sdn) -> Topology:
+    if sdn.topology is not None:
+        return _read(sdn.topology, sdn.link_latency)
+    count = sdn.switches
+    pairs = [(number - 1, number) for number in range(1, count)] + [(count - 1, 0)] * (count > 2)
+    nodes = [TopologyNode(str(number), f"switch-{number}") for number in range(count)]
+    return Topology(nodes, [(one, other, sdn.link_latency) for one, other in pairs])
+
+
+def _read(path: str, assumed_ns: int) -> Topology:
+    import networkx as nx
+
+    where = f"sdn.topology: {path}"
+    try:
+        if Path(path).stat().st_size > LARGEST_FILE:
+            raise InputError(f"{where} is past the limit of {LARGEST_FILE >> 20} MiB")
+        graph = nx.read_graphml(path, force_multigraph=True)
+    except OSError as error:
+        raise InputError(f"{where} cannot be read: {error.strerror or error}") from None
+    except (ParseError, nx.NetworkXError, ValueError, TypeError, LookupError) as error:
+        raise InputError(f"{where} is not valid GraphML: {error}") from None
+    if not 1 <= len(graph) <= MOST_SWITCHES:
+        raise InputError(f"{where} has {len(graph):,} nodes; the limit is 1 to {MOST_SWITCHES:,}")
+    about = {id: _folded(data, graph.graph["node_default"]) for id, data in graph.nodes(data=True)}
+    nodes = [
+        TopologyNode(id, tidy(data.get("label", data.get("name", id))))
+        for id, data in about.items()
+    ]
+    numbers = {node.id: number for number, node in enumerate(nodes)}
+    topology, loops, guessed = Topology(nodes, []), 0, 0
+    lost: dict[int, None] = {}
+    for one, other, data in graph.edges(data=True):
+        # A directed file may give each link once for each way; those become parallel links.
+        if one == other:
+            loops += 1
+            continue
+        try:
+            latency_ns = _stated_ns(_folded(data, graph.graph["edge_default"]))
+            ends = [_position(about[id]) for id in (one, other)] if latency_ns is None else []
+        except ValueError as error:
+            names = topology.describe([numbers[one], numbers[other]])
+            raise InputError(f"{where}: the link between {names}: {error}") from None
+        if latency_ns is None and ends[0] and ends[1]:
+            latency_ns = round(FIBRE_NS_PER_KM * _km(ends[0], ends[1]))
+        elif latency_ns is None:
+            latency_ns, guessed = assumed_ns, guessed + 1
+            lost |= {
+                numbers[id]: None for id, end in zip((one, other), ends, strict=True) if not end
+            }
+        topology.edges.append((numbers[one], numbers[other], latency_ns))
+    if guessed:
+        topology.notes.append(
+            f"Assumed sdn.link_latency ({format_time(assumed_ns)}) for {guessed} of the topology's "
+            f"links, since these have no coordinates: {topology.describe(sorted(lost))}."
+        )
+    if graph.is_directed():
+        topology.notes.append("The topology is directed, but each of its links is used both ways.")
+    if loops:
+        topology.notes.append(f"Left out {loops} of the topology's links, from a node to itself.")
+    return topology
+
+
+def _folded(data: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Spells "Latency (ms)", latency_ms and latencyMs alike."""
+    items = (defaults | data).items()
+    return {heading(key).replace("_", ""): x for key, x in items if str(x).strip()}
+
+
+def _stated_ns(data: dict[str, Any]) -> int | None:
+    for name in ("latency", "delay"):
+        for unit in ("ms", "us", "μs", "ns", "s"):
+            if name + unit in data:
+                return parse_time(f"{data[name + unit]} {unit}")
+        if name in data:
+            try:
+                return parse_time(str(data[name]))
+            except ValueError as error:
+                raise ValueError(f"{error}; or name the attribute {name}_ms") from None
+    for key in data:
+        if "latency" in key or "delay" in key:
+            raise ValueError(f"name its attribute {key!r} latency_ms, or remove it")
+    return None
+
+
+def _position(data: dict[str, Any]) -> tuple[float, float] | None:
+    latitude, longitude = (
+        next((data[key] for name in names if (key := name.replace("_", "")) in data), None)
+        for names in (LATITUDES, LONGITUDES)
+    )
+    if latitude is None or longitude is None:
+        return None
+    if not (abs(float(latitude)) <= 90 and abs(float(longitude)) <= 360):
+        raise ValueError(f"{latitude}, {longitude} is not a latitude and a longitude")
+    return radians(float(latitude)), radians(float(longitude))
+
+
+def _km(one: tuple[float, float], other: tuple[float, float]) -> float:
+    """Along a great circle, by the haversine formula."""
+    north, east = (sin((a - b) / 2) ** 2 for a, b in zip(one, other, strict=True))
+    return 2 * _EARTH_KM * asin(min(1.0, sqrt(north + cos(one[0]) * cos(other[0]) * east)))
+
+
+class Placed(NamedTuple):
+    """The number of the switch at which each stands."""
+
+    enbs: list[int]  # sites go round this list
+    controllers: list[int]  # likewise
+    mind: int
+    centre: int
+
+
+def place(sdn: Sdn, topology: Topology) -> Placed:
+    places, count = sdn.places, len(topology.nodes)
+
+    def find(key: str, names: list[str]) -> list[int]:
+        return [topology.find(f"sdn.places.{key}", name) for name in names]
+
+    default = topology.hub() if sdn.topology else count // 2
+    centre = find("centre", [places.centre])[0] if places.centre else default
+    mind = find("mind", [places.mind])[0] if places.mind else centre
+    reached = topology.distances_ns(centre) if sdn.topology else range(count)
+    enbs = find("enbs", places.enbs) or sorted(reached)
+    controllers = find("controllers", places.controllers) or [mind]
+    if cut_off := sorted({mind, *enbs, *controllers} - {*reached}):
+        raise InputError(
+            f"sdn.places: no path leads from {topology.describe(cut_off)} "
+            f"to the control centre at {topology.describe([centre])}"
+        )
+    if apart := sorted({*range(count)} - {*reached}):
+        topology.notes.append(
+            f"No path leads to the control centre from {topology.describe(apart)}."
+        )
+    if sdn.topology and not (places.centre and places.enbs):
+        topology.notes.append(
+            f"The control centre is at {topology.describe([centre])}, the mind at "
+            f"{topology.describe([mind])}, and any eNBs go round {topology.describe(enbs)}; "
+            "[sdn.places] moves them."
+        )
+    return Placed(enbs, controllers, mind, centre)

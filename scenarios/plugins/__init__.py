@@ -1,0 +1,1 @@
+"""Users' own classes: finding them, their options, and how they travel."""

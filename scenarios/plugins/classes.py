@@ -1,0 +1,184 @@
+"""Finds the class that a scenario names, built in or a user's, and the options that it takes."""
+
+import importlib
+import inspect
+import sys
+import tokenize
+import traceback
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, ClassVar, TypeVar, get_origin, get_type_hints
+
+from pydantic import Field, PydanticUserError, create_model
+
+from gridtick.actors.hosting import usercode
+from gridtick.models.errors import InputError
+from gridtick.models.radio.scheduling import Scheduler
+from gridtick.models.sdn.balancing import Balancer
+from gridtick.scenarios.schema.checking import Table, suggest
+
+T = TypeVar("T")
+
+#: Classes that were passed to the Python API as objects, by the name that stands for them.
+_given: dict[str, type] = {}
+
+
+def name_of(kind: type) -> str:
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    _given[name] = kind
+    return name
+
+
+def given_classes(text: str) -> list[type]:
+    """Those of the classes passed as objects that the text names."""
+    return [kind for name, kind in _given.items() if name in text]
+
+
+def identity(kind: type) -> str:
+    """Changes when the class does. One with no source to read is never the same twice."""
+    try:
+        return inspect.getsource(inspect.getmodule(kind) or kind)
+    except (OSError, TypeError):
+        return token_hex()
+
+
+def find(name: str, built_in: Mapping[str, type[T]], base: type[T]) -> type[T]:
+    """`name` is a built-in's, "module:Class" or "file.py:Class". Raises ValueError."""
+    if name in built_in:
+        return built_in[name]
+    where, _, class_name = name.rpartition(":")
+    if name.endswith(".py"):
+        raise ValueError(f"name the class too: {name}:MyClass")
+    if not where:
+        raise ValueError(f"{name!r} is unknown{suggest(name, built_in)}")
+    kind = _given.get(name)
+    if kind is None:
+        module = _import(where)
+        own = [key for key, value in vars(module).items() if _derives(value, base)]
+        kind = getattr(module, class_name, None)
+        if kind is None:
+            raise ValueError(f"{where} has no {class_name!r}{suggest(class_name, own)}")
+    if not _derives(kind, base):
+        raise ValueError(
+            f"{name} is not a subclass of gridtick.{base.__name__.removeprefix('Custom')}"
+        )
+    _check(kind, base)
+    return kind
+
+
+def _check(kind: type, base: type) -> None:
+    for method in ("decide", "draw"):
+        if hasattr(base, method) and getattr(kind, method) is getattr(base, method):
+            raise ValueError(f"{kind.__name__} has no `{method}` method")
+    for each in kind.__mro__:
+        for key, value in vars(each).items():
+            option = key.startswith("__") or key in inspect.get_annotations(each)
+            if isinstance(value, list | dict | set | deque) and not value and not option:
+                raise ValueError(
+                    f"{each.__name__}.{key} would be shared by all its instances in a process, "
+                    "so results would depend on the placement; make it on `self` instead"
+                )
+
+
+def _derives(kind: object, base: type) -> bool:
+    return isinstance(kind, type) and issubclass(kind, base) and kind is not base
+
+
+def _import(where: str) -> Any:
+    try:
+        if not where.endswith(".py"):
+            # As `python -m` does, so that the command and the API find the same modules.
+            if "" not in sys.path:
+                sys.path.append("")
+            return importlib.import_module(where)
+        source = _read(where)
+        name = f"gridtick_user_{sha256(source.encode()).hexdigest()[:12]}"
+        return usercode.install(usercode.Module(name, where, source))
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == where]
+        line = f", line {frames[-1].lineno}" if frames else ""
+        text = f"cannot load {where}{line}: {type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError) and frames:
+            text += "; a file travels alone, so it can import only what is installed"
+        raise ValueError(text) from None
+
+
+def _read(path: str) -> str:
+    with tokenize.open(path) as file:
+        return file.read()
+
+
+def modules_of(kind: type) -> list[usercode.Module]:
+    """The source that a host needs for the class: single files, not installed packages."""
+    modules = []
+    for name in dict.fromkeys(each.__module__ for each in reversed(kind.__mro__)):
+        module = sys.modules.get(name)
+        path = getattr(module, "__file__", None) or ""
+        alone = "." not in name and not hasattr(module, "__path__")
+        if (
+            alone
+            and Path(path).suffix == ".py"
+            and name not in ("__main__", *sys.stdlib_module_names)
+        ):
+            source = getattr(module, "__source__", None) or _read(path)
+            modules.append(usercode.Module(name, path, source))
+    return modules
+
+
+def options_of(kind: type, base: type[Table] = Table) -> type[Table]:
+    """The table that sets the class's annotated attributes."""
+    return _options_of(kind, base)
+
+
+@cache
+def _options_of(kind: type, base: type[Table]) -> type[Table]:
+    try:
+        fields: dict[str, Any] = {
+            name: (hint, _default(getattr(kind, name, ...)))
+            for name, hint in get_type_hints(kind, include_extras=True).items()
+            if get_origin(hint) is not ClassVar and not name.startswith("_")
+        }
+        table = create_model(kind.__name__, __base__=base, **fields)
+        table.model_rebuild()
+        return table
+    except (NameError, PydanticUserError) as error:
+        raise InputError(
+            f"{kind.__name__}: an annotated class attribute is an option, and needs a type that "
+            f"a scenario can hold: {str(error).splitlines()[0].partition('. ')[0]}"
+        ) from None
+
+
+def _default(value: Any) -> Any:
+    """Text is read as a scenario's would be, so that a time can default to "10 ms"."""
+    return Field(value, validate_default=True) if isinstance(value, str) else value
+
+
+@contextmanager
+def blamed(kind: type) -> Iterator[None]:
+    """An error in making a user's object is bad input: nothing has run yet."""
+    try:
+        yield
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{frame.filename}, line {frame.lineno}"
+        raise InputError(f"cannot set up {kind.__name__}: {error!r} ({where})") from error
+
+
+def set_up(policy: Scheduler | Balancer, options: Table) -> None:
+    given = {name: getattr(policy, name) for name in policy.reserved}
+    with blamed(type(policy)):
+        configured(policy, options).setup()
+    for name, value in given.items():
+        if getattr(policy, name) is not value:
+            kind = type(policy).__name__
+            raise InputError(f"{kind}: `self.{name}` is gridtick's; give yours another name")
+
+
+def configured(made: T, options: Table) -> T:
+    vars(made).update({name: value for name, value in options if name != "model"})
+    return made

@@ -1,0 +1,1 @@
+"""A scenario's keys, and how its file is read and checked."""

@@ -1,0 +1,234 @@
+"""From a name or a file, and the user's settings, to a checked scenario."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from os.path import expanduser
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tomli_w
+
+from gridtick.models.errors import InputError
+from gridtick.models.radio.schedulers import SCHEDULERS
+from gridtick.models.radio.scheduling import Scheduler
+from gridtick.models.sdn.balancers import BALANCERS
+from gridtick.models.sdn.balancing import Balancer
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema.checking import Table, checked, suggest
+from gridtick.scenarios.schema.tables import Bound, Scenario
+
+T = TypeVar("T")
+Tree = dict[str, Any]
+BUNDLED = Path(__file__).parents[1] / "bundled"
+LARGEST_FILE = 4 << 20
+_FILE_KEYS = ("file", "policy", "layout", "topology")
+_CLASS_KEYS = ("scheduler", "downlink_scheduler", "balancer", "model")
+_RIVALS = {"per_cell": "count", "count": "per_cell"}
+
+
+def bundled() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
+
+
+def load(
+    scenario: str | Path | Mapping[str, Any], settings: Mapping[str, Any] | None = None
+) -> Scenario:
+    """`settings` maps dotted keys to values, as `--set` does."""
+    if isinstance(scenario, Mapping):
+        tree = _with_base(_plain(scenario), Path.cwd(), ())
+    else:
+        tree = _read(str(scenario), Path.cwd(), ())
+    for key, value in (settings or {}).items():
+        _set(tree, key, _plain(value))
+    with checked():
+        return _with_options(Scenario.model_validate(tree))
+
+
+def parse_value(text: str) -> Any:
+    """A `--set` value is TOML, or else plain text."""
+    try:
+        (value,) = tomllib.loads(f"value = {text}").values()
+    except (ValueError, RecursionError):
+        return text.strip()
+    return value
+
+
+def as_tree(scenario: Scenario) -> Tree:
+    return scenario.model_dump(exclude_none=True)
+
+
+def to_toml(tree: Tree) -> str:
+    return tomli_w.dumps(tree)
+
+
+def map_paths(value: Any, change: Callable[[str], str], key: str = "") -> Any:
+    """A copy, with `change` applied to the path of every input file that it names."""
+    if isinstance(value, dict):
+        return {name: map_paths(inner, change, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [map_paths(inner, change, key) for inner in value]
+    key = key.rpartition(".")[2]
+    if isinstance(value, str) and key in _FILE_KEYS:
+        return change(value)
+    if isinstance(value, str) and key in _CLASS_KEYS and ".py:" in value:
+        path, _, name = value.rpartition(":")
+        return f"{change(path)}:{name}"
+    return value
+
+
+def _anchored(value: Any, folder: Path, key: str = "") -> Any:
+    return map_paths(value, lambda path: str(folder / expanduser(path)), key)
+
+
+def _plain(value: Any) -> Any:
+    """What Python callers pass, as TOML would give it."""
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner) for inner in value]
+    if isinstance(value, type):
+        return classes.name_of(value)
+    if isinstance(value, Path):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else value  # NumPy's scalars and arrays
+
+
+def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> Tree:
+    path = bundled().get(name) or folder / expanduser(name)
+    try:
+        if not path.exists():
+            near = [
+                *bundled(),
+                *(str(Path(name).with_name(p.name)) for p in path.parent.glob("*.toml")),
+            ]
+            raise InputError(
+                f"{name!r} is neither a bundled scenario nor a file{suggest(name, near)}"
+            )
+        if path.resolve() in seen:
+            raise InputError(f"{name}: `base` leads back to this file")
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise InputError(f"{name} is past the limit of {LARGEST_FILE >> 20} MiB for a scenario")
+        tree = tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{name} is not UTF-8 text (byte {error.start}); save it as UTF-8"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid TOML: {error}") from None
+    return _with_base(tree, path.parent, (*seen, path.resolve()))
+
+
+def _with_base(tree: Tree, folder: Path, seen: tuple[Path, ...]) -> Tree:
+    base = tree.pop("base", None)
+    if base is not None and not isinstance(base, str):
+        raise InputError(f"base: should be a bundled name or a file, not {base!r}")
+    merged = {} if base is None else _read(base, folder, seen)
+    merged.pop("description", None)
+    _merge(merged, _flattened(_anchored(tree, folder)))
+    return merged
+
+
+def _merge(base: Tree, over: Tree) -> None:
+    """Tables merge, but one with a `model` replaces, and `false` or None removes a key.
+
+    Where there is nothing to remove, the schema sees the value, and so catches a misspelt key.
+    """
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and "model" not in value:
+            _merge(base[key], value)
+        elif key in base and (value is None or (value is False and type(base[key]) is not bool)):
+            del base[key]
+        else:
+            base[key] = value
+            if key in _RIVALS and value is not None and _RIVALS[key] not in over:
+                base.pop(_RIVALS[key], None)
+
+
+def _flattened(tree: Tree) -> Tree:
+    """Lets the keys of [expect] and [sweep.vary] be written with quotes or without."""
+
+    def flat(table: Any, is_leaf: Callable[[Tree], bool]) -> Any:
+        if not isinstance(table, dict):
+            return table
+        leaves: Tree = {}
+        for key, value in table.items():
+            if isinstance(value, dict) and value and not is_leaf(value):
+                leaves |= {f"{key}.{rest}": leaf for rest, leaf in flat(value, is_leaf).items()}
+            else:
+                leaves[key] = value
+        return leaves
+
+    def is_bound(table: Tree) -> bool:
+        return not any(isinstance(value, dict) for value in table.values())
+
+    if "expect" in tree:
+        tree["expect"] = flat(tree["expect"], is_bound)
+    if isinstance(tree.get("sweep"), dict) and "vary" in tree["sweep"]:
+        tree["sweep"]["vary"] = flat(tree["sweep"]["vary"], lambda table: False)
+    return tree
+
+
+def _set(tree: Tree, key: str, value: Any) -> None:
+    try:
+        nested = tomllib.loads(f"{key} = 0")
+    except ValueError:
+        raise InputError(f"{key!r} is not a key; write it like radio.scheduler") from None
+    path = []
+    while isinstance(nested, dict):
+        name, nested = next(iter(nested.items()))
+        path.append(name)
+    if path[0] == "base":
+        raise InputError("base: cannot be set from outside; name that scenario instead")
+    value = _anchored(value, Path.cwd(), path[-1])
+    if path[0] == "expect" and len(path) > 2:
+        last = path[-1:] if path[-1] in Bound.model_fields and not isinstance(value, dict) else []
+        path = ["expect", ".".join(path[1 : len(path) - len(last)]), *last]
+    for depth, name in enumerate(path[:-1], 1):
+        tree = tree.setdefault(name, {})
+        if not isinstance(tree, dict):
+            raise InputError(f"{key}: {'.'.join(path[:depth])} is a value, not a table")
+    _merge(tree, {path[-1]: value})
+
+
+def policy_of(
+    scenario: Scenario, name: str, built_in: Mapping[str, type[T]], base: type[T]
+) -> tuple[type[T], Table]:
+    """The class that `name` stands for, and its options."""
+    kind = classes.find(name, built_in, base)
+    key = name.rpartition(":")[2]
+    table, given = classes.options_of(kind), scenario.policies.get(key, {})
+    for option in given.keys() - table.model_fields.keys():
+        if isinstance(vars(kind).get(option), int | float | str):
+            raise InputError(
+                f"policies.{key}.{option}: a class attribute is an option only if it is annotated, "
+                f"as in `{option}: {type(vars(kind)[option]).__name__} = ...`"
+            )
+    with checked(f"policies.{key}"):
+        return kind, table.model_validate(given)
+
+
+def _with_options(scenario: Scenario) -> Scenario:
+    """Checks the policies' options, and writes out in full those of the ones in use."""
+    radio, sdn = scenario.radio, scenario.sdn
+    in_use: list[tuple[str | None, Mapping[str, type[Any]], type[Any]]] = [
+        (radio.scheduler if radio else None, SCHEDULERS, Scheduler),
+        (radio.downlink_scheduler if radio else None, SCHEDULERS, Scheduler),
+        (sdn.balancer if sdn else None, BALANCERS, Balancer),
+    ]
+    policies = dict(scenario.policies)
+    known = SCHEDULERS | BALANCERS
+    for name in policies:
+        if name in known:
+            policy_of(scenario, name, known, object)
+        elif not name[:1].isupper():  # a user's class may be one that only a sweep uses
+            raise InputError(f"policies.{name}: unknown policy{suggest(name, known)}")
+    for used, built_in, base in in_use:
+        if used and (
+            options := policy_of(scenario, used, built_in, base)[1].model_dump(exclude_none=True)
+        ):
+            policies[used.rpartition(":")[2]] = options
+    return scenario.model_copy(update={"policies": policies})

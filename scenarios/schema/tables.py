@@ -1,0 +1,371 @@
+"""Every key of a scenario, with its default and its limits. docs/scenarios.md explains them."""
+
+from math import sqrt
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from gridtick.models.radio.schedulers import SCHEDULERS
+from gridtick.models.radio.scheduling import Scheduler
+from gridtick.models.sdn.balancers import BALANCERS
+from gridtick.models.sdn.balancing import Balancer
+from gridtick.models.traffic.arrivals import Bytes
+from gridtick.models.units import LONGEST_NS, MS, SECOND, US, Period, Share, Time, format_time
+from gridtick.scenarios.build.custom import AgentSetting
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema.checking import Table, suggest
+from gridtick.scenarios.schema.traffic import TrafficSetting
+
+FORMAT = 1
+MOST_DEVICES = 500_000
+MOST_DEVICES_PER_SITE = 50_000
+MOST_SWITCHES = 10_000
+SR_PERIODS_NS = tuple(period * MS for period in (1, 2, 5, 10, 20, 40, 80))  # TS 36.213 10.1.5
+
+
+def _name(name: str) -> str:
+    if not 0 < len(name) <= 80 or "." in name or not name.isprintable():
+        raise ValueError("a name has 1 to 80 printable characters, and no full stop")
+    return name
+
+
+def _ascending(pair: list[Any]) -> list[Any]:
+    if len(pair) != 2 or pair[0] > pair[1]:
+        raise ValueError("should be two values, the smaller first")
+    return pair
+
+
+def _scheduler(name: str) -> str:
+    classes.find(name, SCHEDULERS, Scheduler)
+    return name
+
+
+def _balancer(name: str) -> str:
+    classes.find(name, BALANCERS, Balancer)
+    return name
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    try:
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port and parts.netloc == address and "@" not in address:
+            return parts.hostname.encode("idna").decode(), parts.port
+    except ValueError:
+        pass
+    raise ValueError(f'{address!r} is not HOST:PORT, such as "127.0.0.1:6653"')
+
+
+def _address(address: str) -> str:
+    host_and_port(address)
+    return address
+
+
+def _within_a_minute(time_ns: int) -> int:
+    if time_ns > 60 * SECOND:
+        raise ValueError("should be at most 60 s")
+    return time_ns
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Decibels = Annotated[float, Field(ge=-300, le=300)]
+Metres = Annotated[float, Field(ge=0, le=1e6)]
+Rate = Annotated[float, Field(ge=1e-3, le=1e9)]
+Places = Annotated[int, Field(ge=1, le=1_000_000)]
+SchedulerName = Annotated[str, AfterValidator(_scheduler)]
+
+
+class Channel(Table):
+    bandwidth_mhz: Annotated[float, Field(ge=0.2, le=400)] = 10.0
+    path_loss_db: Decibels = 128.1  # at 1 km
+    path_loss_slope_db: Annotated[float, Field(ge=10, le=100)] = 37.6  # a decade
+    access_penetration_db: Decibels = 20.0
+    backhaul_penetration_db: Decibels = 0.0
+    enb_antenna_dbi: Decibels = 15.0
+    shadowing_db: Annotated[float, Field(ge=0, le=30)] = sqrt(10)
+    noise_figure_db: Decibels = 9.0
+    device_power_dbm: Decibels = 23.0
+    sbs_power_dbm: Decibels = 20.0
+    enb_power_dbm: Decibels = 40.0
+    fading: Literal["none", "rayleigh"] = "none"
+    fading_ttis: Places = 1
+    interference_floor_db: Decibels = -10.0
+
+    @property
+    def resource_blocks(self) -> int:
+        """LTE's 1.4 MHz has 6; its other bandwidths have 5 a megahertz."""
+        return 6 if self.bandwidth_mhz == 1.4 else int(self.bandwidth_mhz * 5 + 1e-9)
+
+
+class Positions(Table):
+    sbs_m: Annotated[list[Metres], AfterValidator(_ascending)] = Field(default=[35.0, 800.0])
+    sbs_gap_m: Metres = 30.0
+    device_m: Annotated[list[Metres], AfterValidator(_ascending)] = Field(default=[3.0, 50.0])
+
+
+class Senders(Table):
+    critical: bool = False
+    deadline: Period | None = None
+    traffic: TrafficSetting = Field(default={"model": "none"}, validate_default=True)
+    preinstalled: bool = False
+
+
+class Devices(Senders):
+    per_cell: Annotated[int, Field(ge=0, le=MOST_DEVICES_PER_SITE)] | None = None
+    count: Annotated[int, Field(ge=0, le=MOST_DEVICES)] | None = None
+    to: str | None = None
+    reply_bytes: Bytes | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.per_cell is not None and self.count is not None:
+            raise ValueError("give `per_cell` or `count`, not both")
+        if self.to is not None and self.reply_bytes:
+            raise ValueError("only the control centre replies, so `reply_bytes` excludes `to`")
+        return self
+
+
+class Radio(Table):
+    sites: Annotated[int, Field(ge=1, le=5_000)] = 1
+    site_spacing_m: Metres = 1600.0
+    small_cells: Annotated[int, Field(ge=1, le=500)] = 10
+    scheduler: SchedulerName = "pf"
+    downlink_scheduler: SchedulerName | None = None
+    policy: str | None = None
+    timing: Literal["paper", "lte"] = "paper"
+    sr_period: Period = 10 * MS
+    csi_period: Time | None = None
+    retry: Period = 20 * MS
+    rb_groups: Annotated[int, Field(ge=1, le=100)] = 5
+    backhaul: Literal["radio", "wired"] = "radio"
+    backhaul_latency: Time = 500 * US
+    device_queue: Places = 500
+    sbs_queue: Places = 5_000
+    channel: Channel = Channel()
+    layout: str | None = None
+    positions: Positions = Positions()
+    devices: Annotated[dict[Name, Devices], Field(max_length=200)] = Field(default={})
+
+    @field_validator("sr_period")
+    @classmethod
+    def _standard_period(cls, period_ns: int) -> int:
+        if period_ns not in SR_PERIODS_NS:
+            raise ValueError(f"should be one of {', '.join(map(format_time, SR_PERIODS_NS))}")
+        return period_ns
+
+
+class Command(Senders):
+    to: str
+
+
+class Centre(Table):
+    latency: Time = 500 * US
+    commands: Annotated[dict[Name, Command], Field(max_length=200)] = Field(default={})
+
+
+class Bursts(Table):
+    rate: Annotated[float, Field(gt=0, le=1e6)]
+    length: Period
+    pause: Period
+
+
+class Flows(Table):
+    rate: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    qos_share: Share = 0.75
+    bursts: Bursts | None = None
+
+
+class Workload(Table):
+    rho: Annotated[float, Field(ge=1e-6, le=1e6)] = 0.5
+    beta: Annotated[float, Field(ge=1, le=1e6)] = 5.0
+
+
+#: A node's id is often a number.
+NodeName = Annotated[str, BeforeValidator(lambda id: str(id) if type(id) is int else id)]
+
+
+class Locations(Table):
+    enbs: Annotated[list[NodeName], BeforeValidator(_listed)] = Field(default=[])
+    controllers: Annotated[list[NodeName], BeforeValidator(_listed)] = Field(default=[])
+    mind: NodeName | None = None
+    centre: NodeName | None = None
+
+
+class OpenFlow(Table):
+    addresses: Annotated[
+        list[Annotated[str, AfterValidator(_address)]],
+        BeforeValidator(_listed),
+        Field(min_length=1),
+    ]
+    timeout: Annotated[Period, AfterValidator(_within_a_minute)] = SECOND
+    settle: Annotated[Period, AfterValidator(_within_a_minute)] = 10 * MS
+    announce_centre: bool = True
+
+
+class Sdn(Table):
+    switches: Annotated[int, Field(ge=1, le=MOST_SWITCHES)] = 4
+    topology: str | None = None
+    places: Locations = Locations()
+    port_timeout: Time = 10 * MS
+    link_latency: Time = 500 * US
+    controllers: Annotated[int, Field(ge=1, le=256)] = 3
+    openflow: OpenFlow | None = None
+    balancer: Annotated[str, AfterValidator(_balancer)] = "late-binding"
+    policy: str | None = None
+    service_rate: Annotated[list[Rate], BeforeValidator(_listed)] = Field(default=[2000.0])
+    service: Literal["exponential", "fixed"] = "exponential"
+    queue_limit: Annotated[int, Field(ge=1, le=100_000)] = 200
+    controller_delay: Time = 5 * MS
+    workload: Workload = Workload()
+    flows: Flows = Flows()
+    mind_service: Time = 0
+    mind_queue: Places = 10_000
+    weights: Annotated[list[Rate], Field(min_length=2, max_length=2)] = Field(default=[4.0, 1.0])
+    controller_timeout: Period = 100 * MS
+    install_rules: bool = True
+    idle_timeout: Time = 10 * SECOND
+    hard_timeout: Time = 0
+    hold_packets: Places = 64
+    switch_retry: Period = 500 * MS
+    switch_attempts: Places = 10
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.service_rate) not in (1, self.controllers):
+            raise ValueError(
+                f"`service_rate` has {len(self.service_rate)} values "
+                f"for {self.controllers} controllers"
+            )
+        if len(self.real) > self.controllers:
+            raise ValueError(
+                f"`openflow.addresses` has {len(self.real)} values for {self.controllers} "
+                "controllers; raise `controllers`"
+            )
+        return self
+
+    @property
+    def real(self) -> dict[str, str]:
+        """The address of each controller that is real, by its name."""
+        addresses = self.openflow.addresses if self.openflow else []
+        return {f"controller-{number}": address for number, address in enumerate(addresses)}
+
+    @property
+    def speeds(self) -> list[float]:
+        return self.service_rate * (self.controllers // len(self.service_rate))
+
+
+class Signal(Table):
+    latency: Time | None = None
+    jitter: Time | None = None
+    loss: Share | None = None
+
+
+RADIO_SIGNALS = ("request", "csi", "grant", "feedback")
+SignalName = Literal[
+    "radio", "request", "csi", "grant", "feedback", "packet_in", "flow_mod", "poll", "controller"
+]
+
+
+class Event(Signal):
+    at: Time
+    do: Literal["fail", "restore", "change", "burst"]
+    target: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1, max_length=2)]
+    service_rate: Rate | None = None
+    traffic: TrafficSetting | None = None
+    rate: Annotated[float, Field(ge=0, le=1e6)] | None = None
+    packets: Places | None = None
+    bytes: Bytes | None = None
+    gap: Time | None = None
+
+
+class Bound(Table):
+    min: float | None = None
+    max: float | None = None
+    equals: bool | float | str | None = None
+
+    @model_validator(mode="after")
+    def _some(self) -> Self:
+        if self.min is None and self.max is None and self.equals is None:
+            raise ValueError("needs a `min`, a `max` or an `equals`")
+        return self
+
+
+class Sweep(Table):
+    seeds: Annotated[int, Field(ge=1, le=100_000)] = 1
+    metrics: list[str] = Field(default=[])
+    vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default={})
+
+
+Window = Annotated[list[Time], AfterValidator(_ascending)]
+
+
+class Scenario(Table):
+    format: Literal[1] = 1
+    description: str = ""
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 1
+    duration: Period = 10 * SECOND
+    warmup: Time = 0
+    windows: Annotated[dict[Name, Window], Field(max_length=200)] = Field(default={})
+    radio: Radio | None = None
+    sdn: Sdn | None = None
+    centre: Centre = Centre()
+    agents: Annotated[dict[Name, AgentSetting], Field(max_length=10_000)] = Field(default={})
+    signaling: dict[SignalName, Signal] = Field(default={})
+    #: A scheduler's or balancer's options, by its built-in name or its class's.
+    policies: dict[str, dict[str, Any]] = Field(default={})
+    events: Annotated[dict[Name, Event], Field(max_length=10_000)] = Field(default={})
+    expect: dict[str, Bound] = Field(default={})
+    sweep: Sweep | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.radio is None and self.sdn is None and not self.agents:
+            raise ValueError("a scenario needs a [radio] table, an [sdn] table, or a `base`")
+        end = f"the end of the run ({format_time(self.duration)})"
+        if self.warmup >= self.duration:
+            raise ValueError(f"warmup: must end before {end}")
+        for name, (start_ns, stop_ns) in self.windows.items():
+            if start_ns == stop_ns or stop_ns > self.duration:
+                raise ValueError(f"windows.{name}: must not be empty, nor go past {end}")
+        for name, event in self.events.items():
+            if event.at >= self.duration:
+                raise ValueError(f"events.{name}.at: must come before {end}")
+            if (event.packets or 1) * (event.gap or 0) > LONGEST_NS:
+                raise ValueError(f"events.{name}: the burst lasts past the limit of 365 days")
+            if event.service_rate and self.sdn and event.target[0] in self.sdn.real:
+                raise ValueError(
+                    f"events.{name}.service_rate: {event.target[0]} is real, "
+                    "so its service times are measured"
+                )
+        return self
+
+    @property
+    def repeatable(self) -> bool:
+        return not (self.sdn and self.sdn.openflow)
+
+    @model_validator(mode="after")
+    def _no_accidental_group(self) -> Self:
+        """Or a misspelt name in `radio.devices.NAME.per_cell` would add devices that do nothing."""
+        groups = self.radio.devices if self.radio else {}
+        named = {group.to for group in groups.values()}
+        named |= {command.to for command in self.centre.commands.values()}
+        named |= {event.target[0] for event in self.events.values()}
+        for name, group in groups.items():
+            if "traffic" not in group.model_fields_set and name not in named:
+                others = [other for other in groups if other != name]
+                raise ValueError(
+                    f"radio.devices.{name}: this group neither sends nor receives, so give it "
+                    '`traffic` ({ model = "none" } for silence)'
+                    + (f" or name another{suggest(name, others)}" if others else "")
+                )
+        return self

@@ -1,0 +1,102 @@
+"""A scenario's traffic tables, and the models that they stand for."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator
+
+from gridtick.models.traffic import arrivals, presets
+from gridtick.models.traffic.arrivals import Replay, Traffic
+from gridtick.models.units import SECOND, Period, Time, format_time
+from gridtick.scenarios.inputs import captures
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema.checking import Table
+
+MOST_PACKETS_PER_SECOND = 1_000_000  # from one sender
+MOST_STAYS_PER_PACKET = 100_000  # on-off traffic draws every stay, even one with no packet
+
+
+class TrafficTable(Table):
+    model: str
+
+
+class Capture(TrafficTable):
+    file: str
+    source: str | None = None
+    offset: Time = 0
+    spread: Period | None = None  # each sender starts at a time of its own, up to this much later
+    loop: bool = False
+
+
+MODELS: dict[str, type[Traffic]] = {
+    "beta": arrivals.Beta,
+    "poisson": arrivals.Poisson,
+    "periodic": arrivals.Periodic,
+    "activation": arrivals.Activation,
+    "on-off": arrivals.OnOff,
+    "synchrophasor": presets.Synchrophasor,
+    "goose": presets.Goose,
+    "meter": presets.Meter,
+    "capture": Replay,
+    "none": arrivals.Silent,
+}
+
+
+def model_of(table: TrafficTable) -> type[Traffic]:
+    return classes.find(table.model, MODELS, Traffic)
+
+
+def make(table: TrafficTable, rng: np.random.Generator, start_ns: int) -> Traffic:
+    if not isinstance(table, Capture):
+        return classes.configured(model_of(table)(rng, start_ns), table)
+    recording = captures.read(table.file, table.source)
+    start_ns += table.offset + (int(rng.integers(table.spread)) if table.spread else 0)
+    times_ns = recording.times_ns
+    # A loop starts again one mean gap after the last packet.
+    span_ns = int(times_ns[-1] - times_ns[0])
+    loop_ns = span_ns + span_ns // (len(times_ns) - 1) if span_ns else SECOND
+    return Replay(start_ns, times_ns, recording.sizes, loop_ns if table.loop else 0)
+
+
+def notes(name: str, table: TrafficTable, duration_ns: int) -> list[str]:
+    """Says so if a capture leaves much of the run without its traffic."""
+    if not isinstance(table, Capture):
+        return []
+    times_ns = captures.read(table.file, table.source).times_ns
+    first_ns, last_ns = (table.offset + int(times_ns[end]) for end in (0, -1))
+    if first_ns >= duration_ns:
+        return [f"{name} sends nothing: its capture begins at {format_time(first_ns)}."]
+    if not table.loop and last_ns + (table.spread or 0) < 0.9 * duration_ns:
+        return [f"{name}'s capture ends at {format_time(last_ns)}; `loop = true` repeats it."]
+    return []
+
+
+def packets_per_second(table: TrafficTable) -> float:
+    return make(table, np.random.default_rng(0), 0).packets_per_second()
+
+
+def _parse(given: Any) -> TrafficTable:
+    if not isinstance(given, dict) or not isinstance(given.get("model"), str):
+        raise ValueError(f"should be a table with a `model`: {', '.join(MODELS)}")
+    kind = classes.find(given["model"], MODELS, Traffic)
+    schema = Capture if kind is Replay else classes.options_of(kind, TrafficTable)
+    table = schema.model_validate(given)
+    if not isinstance(table, TrafficTable):
+        raise TypeError(schema)
+    if packets_per_second(table) > MOST_PACKETS_PER_SECOND:
+        raise ValueError(f"is past the limit of {MOST_PACKETS_PER_SECOND:,} packets a second")
+    if issubclass(kind, arrivals.OnOff):
+        cycle_s = sum(getattr(table, key) for key in ("length", "burst_length")) / SECOND
+        if packets_per_second(table) * cycle_s * MOST_STAYS_PER_PACKET < 2:
+            raise ValueError(
+                f"is past the limit of {MOST_STAYS_PER_PACKET:,} stays for each packet; "
+                "lengthen `length` or `burst_length`"
+            )
+    return table
+
+
+TrafficSetting = Annotated[
+    TrafficTable,
+    PlainValidator(_parse),
+    PlainSerializer(lambda table: table.model_dump(exclude_none=True)),
+]
