@@ -1,15 +1,13 @@
-"""Encoding, and the frames that hosts and the clock exchange over ZeroMQ."""
+"""How messages are encoded."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
 from typing import Any
 
-from msgspec import Raw, Struct, msgpack
+from msgspec import Raw, msgpack
 
-from gridtick.protocol.messages import MESSAGES, Message, Packet, tag_of
-
-VERSION = 1
+from gridtick.protocol.messages import MESSAGES, Message, Packet
 
 #: A message's id is (sender, counter); as one integer, `sender << ID_SHIFT | counter`.
 ID_SHIFT = 40
@@ -32,36 +30,3 @@ decode_packets: Callable[[Raw], list[Packet]] = msgpack.Decoder(list[Packet]).de
 
 def message_decoder(extra: Sequence[type[Message]] = ()) -> Callable[[bytes], Message]:
     return msgpack.Decoder(reduce(or_, (*MESSAGES, *extra))).decode
-
-
-class Versioned(Struct, array_like=True, tag=tag_of):
-    version: int
-
-
-class Batch(Versioned):
-    """All that one host sent to another in one window."""
-
-    host: int
-    number: int  # counts this host's batches to this receiver, from 1
-    wall_ns: int
-    envelopes: list[Envelope]
-
-
-class Open(Versioned):
-    """From the clock: await these batches, then handle every event before `end_ns`."""
-
-    end_ns: int
-    awaited: dict[int, int]  # host: the number of its latest batch
-    pause: bool  # then hand over the records
-
-
-class Done(Versioned):
-    """To the clock: the window is finished."""
-
-    host: int
-    next_ns: int
-    sent: dict[int, int]  # host: the earliest due time in the batch sent to it
-
-
-HostFrame = Batch | Open | Done
-decode_frame: Callable[[bytes], HostFrame] = msgpack.Decoder(HostFrame).decode

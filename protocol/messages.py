@@ -1,6 +1,6 @@
 """The messages between agents. Each is a msgpack array: its tag, then its fields in order.
 
-Field order is wire format. A change here changes docs/protocol.md and `codec.VERSION`.
+Field order is wire format. A change here changes docs/protocol.md and `frames.VERSION`.
 """
 
 import re

@@ -11,7 +11,7 @@ from pages import blocks, page, quoted, tables
 
 import gridtick
 from gridtick.actors.kernel.loop import Kernel
-from gridtick.protocol import codec, messages, stamps
+from gridtick.protocol import codec, frames, messages, stamps
 
 PAGE = "docs/protocol.md"
 LAYOUTS = {
@@ -20,7 +20,7 @@ LAYOUTS = {
     for name in quoted(heading)
 }
 MESSAGES = {kind.__struct_config__.tag: kind for kind in messages.MESSAGES}
-FRAMES = {kind.__struct_config__.tag: kind for kind in get_args(codec.HostFrame)}
+FRAMES = {kind.__struct_config__.tag: kind for kind in get_args(frames.HostFrame)}
 RECORDS = {"Packet": messages.Packet, "Match": messages.Match, "UserReport": messages.UserReport}
 SCALARS = {"int": int, "bool": bool, "float": float, "bin": bytes}
 
@@ -109,7 +109,7 @@ def overheard():
 
 def test_the_page_has_every_type_and_no_other():
     assert set(LAYOUTS) == {*MESSAGES, *FRAMES, *RECORDS, "Id", "Port", "Envelope"}
-    assert f"Version {codec.VERSION}." in page(PAGE)
+    assert f"Version {frames.VERSION}." in page(PAGE)
 
 
 @pytest.mark.parametrize("name", [*MESSAGES, *FRAMES, *RECORDS])
@@ -121,7 +121,7 @@ def test_fields_are_in_the_order_of_the_page(name):
 @pytest.mark.parametrize("tag", [*MESSAGES, *FRAMES])
 def test_what_a_peer_writes_from_the_page_is_understood_and_written_back_alike(tag):
     data = msgpack.packb([tag, *example(tag)])
-    ours = (codec.decode_frame if tag in FRAMES else codec.message_decoder())(data)
+    ours = (frames.decode_frame if tag in FRAMES else codec.message_decoder())(data)
     assert type(ours) is (MESSAGES | FRAMES)[tag]
     assert codec.encode(ours) == data
     assert decode(codec.encode(ours))[0] == tag

@@ -12,7 +12,8 @@ from zmq.utils.monitor import recv_monitor_message
 from gridtick import RunError
 from gridtick.actors.hosting import transport
 from gridtick.actors.hosting.transport import Inbox, Outbox, new_keys
-from gridtick.protocol.codec import VERSION, Batch, Done, encode
+from gridtick.protocol.codec import encode
+from gridtick.protocol.frames import VERSION, Batch, Done
 
 KEYS = new_keys()
 LIMIT = 10_000

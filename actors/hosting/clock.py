@@ -11,7 +11,7 @@ import ray
 from gridtick.actors.hosting.transport import Inbox, Keys, Outbox
 from gridtick.actors.hosting.watch import ActorLocation, Doing
 from gridtick.actors.kernel.windows import Pacing, Windows
-from gridtick.protocol.codec import VERSION, Done, Open
+from gridtick.protocol.frames import VERSION, Done, Open
 
 
 class Tick(NamedTuple):

@@ -20,7 +20,7 @@ from gridtick.actors.kernel.loop import Kernel
 from gridtick.actors.kernel.records import Records
 from gridtick.actors.kernel.windows import Pacing, Windows
 from gridtick.models.units import NEVER, US, format_time
-from gridtick.protocol.codec import VERSION, Batch, Done, Open
+from gridtick.protocol.frames import VERSION, Batch, Done, Open
 
 
 class HostSetup(NamedTuple):

@@ -11,7 +11,8 @@ import msgspec
 import zmq
 
 from gridtick.models.errors import RunError
-from gridtick.protocol.codec import VERSION, HostFrame, decode_frame, encode
+from gridtick.protocol.codec import encode
+from gridtick.protocol.frames import VERSION, HostFrame, decode_frame
 
 LARGEST_FRAME = 256 << 20  # ZeroMQ hangs up on a peer that announces more
 _CURVE_BYTES = 33  # what CURVE adds to a frame
