@@ -13,10 +13,10 @@ from gridtick.models.radio.schedulers import SCHEDULERS
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.protocol import stamps
 from gridtick.running.runner import checked_plan
+from gridtick.scenarios.checking import Table
 from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema import loading, traffic
 from gridtick.scenarios.schema import tables as schema
-from gridtick.scenarios.schema.checking import Table
 
 SCENARIOS = "docs/scenarios.md"
 OPENFLOW = "docs/openflow.md"

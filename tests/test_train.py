@@ -8,7 +8,7 @@ import pytest
 from support import run_inline
 
 import gridtick
-from gridtick.scenarios.build.learning import read_policy
+from gridtick.scenarios.inputs.rl_policy import read_policy
 
 QUICK = {"policies.rl.arrivals": 5000, "sdn.flows.rate": 24, "duration": "20 s"}
 

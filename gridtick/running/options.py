@@ -8,7 +8,7 @@ import psutil
 from gridtick.actors.hosting.cluster import in_job
 from gridtick.actors.hosting.placement import PLACEMENTS
 from gridtick.models.errors import InputError
-from gridtick.scenarios.schema.checking import suggest
+from gridtick.scenarios.checking import suggest
 
 TRACES = ("summary", "packets", "messages")
 HOST_BYTES = 100 << 20  # what a Ray actor takes once it has imported gridtick

@@ -15,6 +15,7 @@ from gridtick.recording.files import write_csv
 from gridtick.recording.folder import SUMMARY, Result
 from gridtick.running.runner import Progress, Source, checked_plan, silent
 from gridtick.scenarios.build import learning
+from gridtick.scenarios.inputs.rl_policy import write_policy
 from gridtick.scenarios.schema import loading
 
 _LEAST_RECORDS = 100
@@ -56,7 +57,7 @@ def train(
         policy = learning.train(checked_plan(scenario.model_copy(update={"sdn": sdn})), sdn, show)
     curve = pl.DataFrame(policy.curve, ("arrivals", "mean_reward", "mean_q_change"), orient="row")
     try:
-        learning.write_policy(policy, out)
+        write_policy(policy, out)
         write_csv(curve_path(out), curve)
     except OSError as error:
         raise RunError(f"cannot write {out}: {error.strerror}") from None

@@ -1,42 +1,17 @@
-"""A scenario's [agents]: users' own kinds of agent, and the links between them."""
-
-from typing import TYPE_CHECKING, Annotated, Any
-
-from pydantic import Field, PlainSerializer, PlainValidator
+"""Builds a scenario's [agents]: users' own kinds of agent, and the links between them."""
 
 from gridtick.actors.applications.custom import CustomAgent
 from gridtick.actors.hosting.placement import SDN, Affinity
 from gridtick.models.errors import InputError
-from gridtick.models.units import Time
 from gridtick.protocol.codec import message_decoder
 from gridtick.protocol.messages import Message
+from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.plugins import classes, structs
-from gridtick.scenarios.schema.checking import Table, suggest
-
-if TYPE_CHECKING:
-    from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.schema.agents import AgentTable
 
 
-class AgentTable(Table):
-    model: str
-    links: dict[str, Time] = Field(default={})
-
-
-def _parse(given: Any) -> Table:
-    if not isinstance(given, dict) or ":" not in str(given.get("model")):
-        raise ValueError('should be a table with a `model`, such as "my_file.py:MyAgent"')
-    kind = classes.find(str(given["model"]), {}, CustomAgent)
-    return classes.options_of(kind, AgentTable).model_validate(given)
-
-
-AgentSetting = Annotated[
-    AgentTable,
-    PlainValidator(_parse),
-    PlainSerializer(lambda table: table.model_dump(exclude_none=True)),
-]
-
-
-def add_agents(plan: "Plan") -> None:
+def add_agents(plan: Plan) -> None:
     tables, taken = plan.scenario.agents, set(plan.names)
     agents: dict[str, CustomAgent] = {}
     for name, table in tables.items():
@@ -62,7 +37,7 @@ def add_agents(plan: "Plan") -> None:
                 agents[other].meet(agents[name], latency_ns)
 
 
-def _declare(plan: "Plan", key: str, kind: type[CustomAgent]) -> None:
+def _declare(plan: Plan, key: str, kind: type[CustomAgent]) -> None:
     if not isinstance(kind.messages, list | tuple):
         raise InputError(f"{key}: `messages` should be a list of classes, such as [Reading]")
     for message in kind.messages:

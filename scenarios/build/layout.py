@@ -10,13 +10,13 @@ from gridtick.scenarios.schema.tables import MOST_DEVICES, MOST_DEVICES_PER_SITE
 
 
 @dataclass
-class Place:
+class Transceiver:
     name: str
     kind: str  # enb, sbs, or a device group
     #: Names its random streams. Unlike `name`, it stays the same when other groups grow.
     key: str
     xy_m: Point
-    children: list["Place"] = field(default_factory=list)
+    children: list["Transceiver"] = field(default_factory=list)
 
 
 def check_names(radio: Radio) -> None:
@@ -42,15 +42,15 @@ def check(radio: Radio) -> None:
         )
 
 
-def generate(radio: Radio, seed: int) -> list[Place]:
+def generate(radio: Radio, seed: int) -> list[Transceiver]:
     """The eNBs. A group with a `count` is dealt round the cells in order."""
     check(radio)
     where = radio.positions
     sbs_m, device_m = (where.sbs_m[0], where.sbs_m[1]), (where.device_m[0], where.device_m[1])
-    enbs: list[Place] = []
-    cells: list[Place] = []
+    enbs: list[Transceiver] = []
+    cells: list[Transceiver] = []
     for site, centre in enumerate(positions.sites(radio.sites, radio.site_spacing_m)):
-        enb = Place(f"enb-{site}", "enb", f"{site}", centre)
+        enb = Transceiver(f"enb-{site}", "enb", f"{site}", centre)
         enbs.append(enb)
         rng = scalar_stream(seed, enb.key, "small cells")
         for number in range(radio.small_cells):
@@ -61,7 +61,7 @@ def generate(radio: Radio, seed: int) -> list[Place]:
                     f"radio.small_cells: {radio.small_cells} do not fit {where.sbs_gap_m:g} m "
                     "apart; change radio.positions"
                 )
-            enb.children.append(Place(f"sbs-{len(cells)}", "sbs", f"{site}/{number}", xy_m))
+            enb.children.append(Transceiver(f"sbs-{len(cells)}", "sbs", f"{site}/{number}", xy_m))
             cells.append(enb.children[-1])
     devices = 0
     for index, cell in enumerate(cells):
@@ -71,7 +71,7 @@ def generate(radio: Radio, seed: int) -> list[Place]:
             for number in range(count):
                 xy_m = positions.around(cell.xy_m, device_m, rng)
                 cell.children.append(
-                    Place(f"device-{devices}", name, f"{cell.key}/{name}/{number}", xy_m)
+                    Transceiver(f"device-{devices}", name, f"{cell.key}/{name}/{number}", xy_m)
                 )
                 devices += 1
     return enbs

@@ -11,8 +11,9 @@ from gridtick.scenarios.build import custom, senders
 from gridtick.scenarios.build.plan import Group, Plan
 from gridtick.scenarios.build.radio import RadioBuilder, RadioNetwork
 from gridtick.scenarios.build.script import Script
-from gridtick.scenarios.build.sdn import SdnNetwork, build_sdn
+from gridtick.scenarios.build.sdn import build_sdn, introduce
 from gridtick.scenarios.build.senders import Stream
+from gridtick.scenarios.build.wired import SdnNetwork
 from gridtick.scenarios.schema import traffic
 from gridtick.scenarios.schema.tables import Scenario
 
@@ -33,7 +34,7 @@ def build(scenario: Scenario) -> Plan:
         centre = plan.add(Centre(*plan.identity("centre")), Affinity(SDN, None, 500))
         _join(plan, net, sdn, centre)
     if sdn and centre and sdn.sdn.openflow:
-        sdn.introduce(sdn.sdn.openflow, centre.id)
+        introduce(plan, sdn, sdn.sdn.openflow, centre.id)
     witnesses = _add_traffic(plan, net, sdn, centre, streams)
     if sdn and centre:
         witnesses["flows"] = sdn.switches[0]

@@ -1,7 +1,7 @@
 """A scenario, built: its agents, and what the recorder must know about them."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from gridtick.actors.hosting.engine import unpicklable
 from gridtick.actors.hosting.placement import Affinity
@@ -10,11 +10,9 @@ from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.actors.kernel.loop import World
 from gridtick.models.errors import InputError
 from gridtick.models.sdn.training import Policy
+from gridtick.scenarios.build.wired import SdnNetwork
 from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Scenario, Signal, SignalName
-
-if TYPE_CHECKING:
-    from gridtick.scenarios.build.sdn import SdnNetwork
 
 A = TypeVar("A", bound=Agent)
 
@@ -47,7 +45,7 @@ class Plan:
     layout: list[LayoutRow] = field(default_factory=list)
     cables: list[tuple[str, str]] = field(default_factory=list)  # the wired network, for the map
     ends: dict[str, list[tuple[Agent, Agent]]] = field(default_factory=dict)  # of what is sent
-    sdn: "SdnNetwork | None" = None
+    sdn: SdnNetwork | None = None
     notes: list[str] = field(default_factory=list)  # what was assumed, for the user
     far_ns: dict[Link, int] = field(default_factory=dict)  # the share of a latency that is distance
     centre_stride: int = 1

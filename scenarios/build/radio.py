@@ -30,10 +30,9 @@ from gridtick.models.radio.scheduling import Cell, DownlinkUser, LteUser, Schedu
 from gridtick.models.units import MS, TTI_NS
 from gridtick.protocol import stamps
 from gridtick.protocol.messages import Carrier
-from gridtick.scenarios.build import air, layout
-from gridtick.scenarios.build.layout import Place
+from gridtick.scenarios.build import air, layout, sites
+from gridtick.scenarios.build.layout import Transceiver
 from gridtick.scenarios.build.plan import LayoutRow, Plan
-from gridtick.scenarios.inputs import sites
 from gridtick.scenarios.inputs.scheduler_tables import SavedTables
 from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema import traffic
@@ -60,7 +59,7 @@ def signal_ns(radio: Radio) -> int:
 class RadioNetwork:
     media: list[Medium] = field(default_factory=list)
     enbs: list[Enb] = field(default_factory=list)
-    places: dict[int, Place] = field(default_factory=dict)  # by agent id
+    places: dict[int, Transceiver] = field(default_factory=dict)  # by agent id
     children: dict[int, list[Node]] = field(default_factory=lambda: defaultdict(list))
     devices: dict[str, list[Device]] = field(default_factory=lambda: defaultdict(list))
     site_of: dict[int, int] = field(default_factory=dict)
@@ -100,7 +99,7 @@ class RadioBuilder:
             plan.notes += notes
         self._add_agents(enbs)
 
-    def _add_agents(self, enbs: list[Place]) -> None:
+    def _add_agents(self, enbs: list[Transceiver]) -> None:
         plan, net, radio = self.plan, self.net, self.radio
         rates = {name: traffic.packets_per_second(g.traffic) for name, g in radio.devices.items()}
         for site, top in enumerate(enbs):
@@ -122,7 +121,7 @@ class RadioBuilder:
                     self._note(device, place, cell, site)
                     net.devices[place.kind].append(device)
 
-    def _note(self, node: Node, place: Place, parent: Node | None, site: int) -> None:
+    def _note(self, node: Node, place: Transceiver, parent: Node | None, site: int) -> None:
         self.net.places[node.id] = place
         self.net.site_of[node.id] = site
         self.plan.layout.append(

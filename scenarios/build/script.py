@@ -9,7 +9,7 @@ from gridtick.actors.sdn.controller import Controller
 from gridtick.actors.sdn.switch import Switch
 from gridtick.models.errors import InputError
 from gridtick.scenarios.build.plan import Plan
-from gridtick.scenarios.schema.checking import suggest
+from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Event, SignalName
 
 _SIGNAL = ("latency", "jitter", "loss")

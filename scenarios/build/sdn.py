@@ -1,18 +1,15 @@
 """Builds the switches, the mind and the controllers."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import cycle, islice
 
 from gridtick.actors.hosting.placement import SDN, Affinity
-from gridtick.actors.kernel.agent import Agent, Link
 from gridtick.actors.sdn.controller import Controller, ControllerSettings
 from gridtick.actors.sdn.mind import Mind, MindSettings
 from gridtick.actors.sdn.real.controller import Endpoint, RealController, Relay
 from gridtick.actors.sdn.real.session import Datapath
 from gridtick.actors.sdn.real.switch import RealSwitch
 from gridtick.actors.sdn.rerouting import Rerouter
-from gridtick.actors.sdn.switch import Rule, Switch, SwitchSettings
+from gridtick.actors.sdn.switch import Switch, SwitchSettings
 from gridtick.models.random import scalar_stream
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer, Load
@@ -21,73 +18,13 @@ from gridtick.models.units import MS
 from gridtick.protocol.openflow.ethernet import announcement
 from gridtick.protocol.openflow.relayed import RELAYED
 from gridtick.scenarios.build.plan import Plan
-from gridtick.scenarios.inputs.topology import Placed, Topology, place, topology_of
+from gridtick.scenarios.build.wired import SdnNetwork, place, topology_of
 from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema.loading import policy_of
 from gridtick.scenarios.schema.tables import OpenFlow, Sdn, host_and_port
 
 MIND_NS = MS // 2  # our assumption: between a switch and the mind
 _WITH_SDN = Affinity(SDN, None, 500)
-
-
-@dataclass
-class SdnNetwork:
-    plan: Plan
-    sdn: Sdn
-    switches: list[Switch]
-    mind: Mind
-    routes: Routes
-    topology: Topology
-    placed: Placed
-
-    def plug(self, agent: Agent, switch: Switch, addresses: list[int], latency_ns: int) -> Link:
-        """Attaches an eNB or the centre, and returns its link to the switch."""
-        port = switch.plug(switch.connect(agent.id, "wire", latency_ns))
-        self.routes.hosts |= dict.fromkeys(addresses, (switch.id, port))
-        if isinstance(switch, RealSwitch):
-            switch.edges[port] = set(addresses)
-        self.plan.cables.append((agent.name, switch.name))
-        return agent.connect(switch.id, "wire", latency_ns)
-
-    def path(self, source: int, destination: int) -> Iterator[tuple[Switch, int]]:
-        """Each switch on the way, with the port to leave by."""
-        agent = self.plan.world.agents[self.routes.hosts[source][0]]
-        while isinstance(agent, Switch) and (port := self.routes.out_port(agent.id, destination)):
-            yield agent, port
-            agent = self.plan.world.agents[agent.ports[port].receiver]
-
-    def preinstall(self, source: int, destination: int, udp_port: int) -> None:
-        for switch, port in self.path(source, destination):
-            switch.preinstalled[source, destination, udp_port] = Rule([port])
-
-    def introduce(self, openflow: OpenFlow, centre: int) -> None:
-        """Joins the real controllers to the switches, which must have all their ports by now."""
-        plan, mind, real = self.plan, self.mind, self.sdn.real
-        frame = announcement(centre) if openflow.announce_centre else b""
-        datapaths = [
-            Datapath(switch.id, number, len(switch.ports), frame)
-            for number, switch in enumerate(self.switches)
-        ]
-        links = {}
-        for agent in plan.world.agents:
-            if isinstance(agent, RealController):
-                host, port = host_and_port(real[agent.name])
-                agent.endpoint = Endpoint(host, port, openflow.timeout, openflow.settle)
-                agent.datapaths, agent.centre = datapaths, centre
-                links[agent.number] = mind.channels[agent.number].link
-        Relay(mind, links)
-        plan.world.message_types = [*plan.world.message_types, *RELAYED]
-        named = ", ".join(f"{name} ({address})" for name, address in real.items())
-        modelled = self.sdn.controllers - len(real)
-        plan.notes.append(
-            f"This run is not repeatable, and takes no checkpoints: it measures the service times "
-            f"of real controllers: {named}."
-        )
-        if modelled:
-            plan.notes.append(
-                f"Modelled controllers ({modelled}) answer some of the Packet-ins; to measure "
-                f"only real ones, set sdn.controllers to {len(real)}."
-            )
 
 
 def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
@@ -125,7 +62,37 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
     links = {id: link for id, (_, link) in mind.switches.items()}
     mind.rerouter = Rerouter(mind, routes, links, sdn.switch_retry)
     _add_controllers(plan, sdn, mind, routes, controllers_ns)
-    return SdnNetwork(plan, sdn, switches, mind, routes, graph, placed)
+    return SdnNetwork(plan.world, plan.cables, sdn, switches, mind, routes, graph, placed)
+
+
+def introduce(plan: Plan, net: SdnNetwork, openflow: OpenFlow, centre: int) -> None:
+    """Joins the real controllers to the switches, which must have all their ports by now."""
+    mind, real = net.mind, net.sdn.real
+    frame = announcement(centre) if openflow.announce_centre else b""
+    datapaths = [
+        Datapath(switch.id, number, len(switch.ports), frame)
+        for number, switch in enumerate(net.switches)
+    ]
+    links = {}
+    for agent in plan.world.agents:
+        if isinstance(agent, RealController):
+            host, port = host_and_port(real[agent.name])
+            agent.endpoint = Endpoint(host, port, openflow.timeout, openflow.settle)
+            agent.datapaths, agent.centre = datapaths, centre
+            links[agent.number] = mind.channels[agent.number].link
+    Relay(mind, links)
+    plan.world.message_types = [*plan.world.message_types, *RELAYED]
+    named = ", ".join(f"{name} ({address})" for name, address in real.items())
+    modelled = net.sdn.controllers - len(real)
+    plan.notes.append(
+        f"This run is not repeatable, and takes no checkpoints: it measures the service times "
+        f"of real controllers: {named}."
+    )
+    if modelled:
+        plan.notes.append(
+            f"Modelled controllers ({modelled}) answer some of the Packet-ins; to measure "
+            f"only real ones, set sdn.controllers to {len(real)}."
+        )
 
 
 def _add_controllers(plan: Plan, sdn: Sdn, mind: Mind, routes: Routes, far_ns: list[int]) -> None:

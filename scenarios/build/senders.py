@@ -11,8 +11,8 @@ from gridtick.models.random import Ints, array_stream
 from gridtick.models.traffic.arrivals import OnOff, Poisson, Replay, Schedule, Traffic
 from gridtick.models.units import NEVER, SECOND
 from gridtick.scenarios.build.radio import RadioNetwork
+from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.schema import traffic
-from gridtick.scenarios.schema.checking import suggest
 from gridtick.scenarios.schema.tables import Event, Flows, Scenario, Senders
 
 BURST_BYTES = 100

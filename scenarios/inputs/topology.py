@@ -9,13 +9,13 @@ from xml.etree.ElementTree import ParseError
 
 from gridtick.models.errors import InputError
 from gridtick.models.units import US, format_time, parse_time
+from gridtick.scenarios.checking import suggest, tidy
 from gridtick.scenarios.inputs.sheets import LATITUDES, LONGITUDES, heading
-from gridtick.scenarios.schema.checking import suggest, tidy
-from gridtick.scenarios.schema.tables import MOST_SWITCHES, Sdn
 
 if TYPE_CHECKING:
     import networkx as nx
 
+MOST_SWITCHES = 10_000
 LARGEST_FILE = 64 << 20
 FIBRE_NS_PER_KM = 5 * US
 _EARTH_KM = 6371.0
@@ -75,16 +75,13 @@ class Topology:
         return found[0]
 
 
-def topology_of(sdn: Sdn) -> Topology:
-    if sdn.topology is not None:
-        return _read(sdn.topology, sdn.link_latency)
-    count = sdn.switches
+def ring(count: int, latency_ns: int) -> Topology:
     pairs = [(number - 1, number) for number in range(1, count)] + [(count - 1, 0)] * (count > 2)
     nodes = [TopologyNode(str(number), f"switch-{number}") for number in range(count)]
-    return Topology(nodes, [(one, other, sdn.link_latency) for one, other in pairs])
+    return Topology(nodes, [(one, other, latency_ns) for one, other in pairs])
 
 
-def _read(path: str, assumed_ns: int) -> Topology:
+def read(path: str, assumed_ns: int) -> Topology:
     import networkx as nx
 
     where = f"sdn.topology: {path}"
@@ -175,42 +172,3 @@ def _km(one: tuple[float, float], other: tuple[float, float]) -> float:
     """Along a great circle, by the haversine formula."""
     north, east = (sin((a - b) / 2) ** 2 for a, b in zip(one, other, strict=True))
     return 2 * _EARTH_KM * asin(min(1.0, sqrt(north + cos(one[0]) * cos(other[0]) * east)))
-
-
-class Placed(NamedTuple):
-    """The number of the switch at which each stands."""
-
-    enbs: list[int]  # sites go round this list
-    controllers: list[int]  # likewise
-    mind: int
-    centre: int
-
-
-def place(sdn: Sdn, topology: Topology) -> Placed:
-    places, count = sdn.places, len(topology.nodes)
-
-    def find(key: str, names: list[str]) -> list[int]:
-        return [topology.find(f"sdn.places.{key}", name) for name in names]
-
-    default = topology.hub() if sdn.topology else count // 2
-    centre = find("centre", [places.centre])[0] if places.centre else default
-    mind = find("mind", [places.mind])[0] if places.mind else centre
-    reached = topology.distances_ns(centre) if sdn.topology else range(count)
-    enbs = find("enbs", places.enbs) or sorted(reached)
-    controllers = find("controllers", places.controllers) or [mind]
-    if cut_off := sorted({mind, *enbs, *controllers} - {*reached}):
-        raise InputError(
-            f"sdn.places: no path leads from {topology.describe(cut_off)} "
-            f"to the control centre at {topology.describe([centre])}"
-        )
-    if apart := sorted({*range(count)} - {*reached}):
-        topology.notes.append(
-            f"No path leads to the control centre from {topology.describe(apart)}."
-        )
-    if sdn.topology and not (places.centre and places.enbs):
-        topology.notes.append(
-            f"The control centre is at {topology.describe([centre])}, the mind at "
-            f"{topology.describe([mind])}, and any eNBs go round {topology.describe(enbs)}; "
-            "[sdn.places] moves them."
-        )
-    return Placed(enbs, controllers, mind, centre)

@@ -20,7 +20,7 @@ from gridtick.actors.hosting import usercode
 from gridtick.models.errors import InputError
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.sdn.balancing import Balancer
-from gridtick.scenarios.schema.checking import Table, suggest
+from gridtick.scenarios.checking import Table, suggest
 
 T = TypeVar("T")
 

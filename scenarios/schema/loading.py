@@ -13,8 +13,8 @@ from gridtick.models.radio.schedulers import SCHEDULERS
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer
+from gridtick.scenarios.checking import Table, checked, suggest
 from gridtick.scenarios.plugins import classes
-from gridtick.scenarios.schema.checking import Table, checked, suggest
 from gridtick.scenarios.schema.tables import Bound, Scenario
 
 T = TypeVar("T")

@@ -18,15 +18,15 @@ from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer
 from gridtick.models.traffic.arrivals import Bytes
 from gridtick.models.units import LONGEST_NS, MS, SECOND, US, Period, Share, Time, format_time
-from gridtick.scenarios.build.custom import AgentSetting
+from gridtick.scenarios.checking import Table, suggest
+from gridtick.scenarios.inputs.topology import MOST_SWITCHES
 from gridtick.scenarios.plugins import classes
-from gridtick.scenarios.schema.checking import Table, suggest
+from gridtick.scenarios.schema.agents import AgentSetting
 from gridtick.scenarios.schema.traffic import TrafficSetting
 
 FORMAT = 1
 MOST_DEVICES = 500_000
 MOST_DEVICES_PER_SITE = 50_000
-MOST_SWITCHES = 10_000
 SR_PERIODS_NS = tuple(period * MS for period in (1, 2, 5, 10, 20, 40, 80))  # TS 36.213 10.1.5
 
 

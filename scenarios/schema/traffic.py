@@ -8,9 +8,9 @@ from pydantic import PlainSerializer, PlainValidator
 from gridtick.models.traffic import arrivals, presets
 from gridtick.models.traffic.arrivals import Replay, Traffic
 from gridtick.models.units import SECOND, Period, Time, format_time
+from gridtick.scenarios.checking import Table
 from gridtick.scenarios.inputs import captures
 from gridtick.scenarios.plugins import classes
-from gridtick.scenarios.schema.checking import Table
 
 MOST_PACKETS_PER_SECOND = 1_000_000  # from one sender
 MOST_STAYS_PER_PACKET = 100_000  # on-off traffic draws every stay, even one with no packet

@@ -6,7 +6,7 @@ from typing import Any
 from gridtick.models.errors import InputError
 from gridtick.recording.summary.control import CLASSES
 from gridtick.recording.summary.fates import Summary
-from gridtick.scenarios.schema.checking import suggest
+from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.schema.tables import Bound, Scenario
 
 _OPEN_TABLES = ("balancer", "realtime", "counts")  # their keys are not known before the run

@@ -1,0 +1,169 @@
+"""Attaches each radio of a user's list to its base station."""
+
+import re
+from collections import Counter
+from math import dist
+from typing import NamedTuple
+
+import numpy as np
+
+from gridtick.models import random
+from gridtick.models.errors import InputError
+from gridtick.models.radio.channel import Stations
+from gridtick.protocol.messages import Carrier
+from gridtick.scenarios.build import air
+from gridtick.scenarios.build.layout import Transceiver, check_names, generated_keys
+from gridtick.scenarios.checking import suggest
+from gridtick.scenarios.inputs.sheets import Sheet
+from gridtick.scenarios.inputs.sites import FORM, read_rows
+from gridtick.scenarios.schema.tables import MOST_DEVICES, MOST_DEVICES_PER_SITE, Radio
+
+MOST_ENBS = 5_000
+MOST_CELLS_PER_SITE = 500
+CANDIDATES = 64  # the nearest base stations, of which a radio with no parent joins the strongest
+_FAR_LINK_M = 1e5
+_GENERATED = re.compile(r"(enb|sbs|device)-\d+")
+_LISTED = 5
+
+
+class _Row(NamedTuple):
+    number: int
+    place: Transceiver
+    parent: str
+
+
+def read(radio: Radio, path: str, seed: int) -> tuple[list[Transceiver], list[str]]:
+    """The eNBs, and notes for the user."""
+    check_names(radio)
+    try:
+        sites = _Sites(radio, Sheet(path, FORM), seed)
+    except ValueError as error:
+        raise InputError(f"radio.layout: {error}") from None
+    return sites.enbs, sites.notes()
+
+
+def _natural(row: _Row) -> tuple[str, str]:
+    """Puts sbs-2 before sbs-10, which is also the order of a generated layout."""
+    name = row.place.name.casefold()
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+
+class _Sites:
+    def __init__(self, radio: Radio, sheet: Sheet, seed: int) -> None:
+        self.radio, self.sheet, self.seed = radio, sheet, seed
+        if len(sheet.lines) > MOST_DEVICES + MOST_ENBS:
+            raise ValueError(f"{sheet.path} is past the limit of {MOST_DEVICES:,} radios")
+        self.named = {
+            folded: _Row(
+                row.number, Transceiver(row.name, row.kind, repr(folded), row.xy_m), row.parent
+            )
+            for folded, row in read_rows(sheet, radio.devices).items()
+        }
+        # Streams are keyed by name alone, so that one row does not disturb the others. A name
+        # that the scenario would generate keeps that key, so that a run's layout.csv repeats it.
+        if any(map(_GENERATED.fullmatch, self.named)):
+            keys = generated_keys(radio, seed)
+            for name in keys.keys() & self.named:
+                self.named[name].place.key = keys[name]
+        rows = sorted(self.named.values(), key=_natural)
+        enbs = [row for row in rows if row.place.kind == "enb"]
+        cells = [row for row in rows if row.place.kind == "sbs"]
+        devices = [row for row in rows if row.place.kind in radio.devices]
+        for tier, what in ((enbs, "kind enb"), (cells, "kind sbs"), (devices, "a device group")):
+            if not tier:
+                raise ValueError(
+                    f"{sheet.path} has no row of {what}; "
+                    "devices send to a small cell (sbs), and small cells to an enb"
+                )
+        if len(enbs) > MOST_ENBS:
+            raise ValueError(f"{sheet.path} is past the limit of {MOST_ENBS:,} eNBs")
+        for row in enbs:
+            if row.parent:
+                raise sheet.bad("parent", row.number, "should be empty: an enb has no parent")
+        self.enbs = [row.place for row in enbs]
+        self._attach(cells, self.enbs, Carrier.BACKHAUL)
+        self._attach(devices, [row.place for row in cells], Carrier.ACCESS)
+        for row in enbs:
+            own = row.place.children
+            count = sum(len(cell.children) for cell in own)
+            if len(own) > MOST_CELLS_PER_SITE or count > MOST_DEVICES_PER_SITE:
+                raise sheet.bad(
+                    "name",
+                    row.number,
+                    f"has {len(own):,} small cells and {count:,} devices, past the limit of "
+                    f"{MOST_CELLS_PER_SITE} and {MOST_DEVICES_PER_SITE:,} for a site",
+                )
+
+    def _attach(self, rows: list[_Row], above: list[Transceiver], carrier: Carrier) -> None:
+        orphans = [row.place for row in rows if not row.parent]
+        strongest = iter(self._strongest(orphans, above, carrier) if orphans else ())
+        for row in rows:
+            parent = self._parent(row, above) if row.parent else next(strongest)
+            parent.children.append(row.place)
+
+    def _parent(self, row: _Row, above: list[Transceiver]) -> Transceiver:
+        found, kind = self.named.get(row.parent.casefold()), above[0].kind
+        if found and found.place.kind == kind:
+            return found.place
+        if found:
+            why = f"is of kind {found.place.kind}; name an {kind}, or leave it empty"
+        else:
+            why = f"is no row's name{suggest(row.parent, (place.name for place in above))}"
+        raise self.sheet.bad("parent", row.number, why)
+
+    def _strongest(
+        self, orphans: list[Transceiver], above: list[Transceiver], carrier: Carrier
+    ) -> list[Transceiver]:
+        from scipy.spatial import KDTree
+
+        senders, stations = self._stations(orphans), self._stations(above)
+        budget, tree = air.budget(self.radio, carrier), KDTree(stations.xy_m)
+        ranks = list(range(1, min(CANDIDATES, len(above)) + 1))
+        best = np.empty(len(orphans), np.int64)
+        # Neighbours go together, so that a batch has few candidates in all.
+        order = np.argsort(tree.query(senders.xy_m)[1])
+        for batch in np.array_split(order, len(order) // 64 + 1):
+            near = np.asarray(tree.query(senders.xy_m[batch], ranks)[1], np.int64)
+            pool = np.unique(near)
+            snr_db = budget.snr_db(senders[batch], stations[pool])
+            own = np.take_along_axis(snr_db, pool.searchsorted(near), axis=1)
+            best[batch] = near[np.arange(len(batch)), own.argmax(axis=1)]
+        return [above[number] for number in best]
+
+    def _stations(self, places: list[Transceiver]) -> Stations:
+        return Stations(
+            np.arange(len(places)),
+            np.array([place.xy_m for place in places]),
+            np.array([random.key(self.seed, place.key) for place in places], np.uint64),
+        )
+
+    def notes(self) -> list[str]:
+        cells = [cell for enb in self.enbs for cell in enb.children]
+        kinds = Counter(row.place.kind for row in self.named.values())
+        over_the_air = cells + self.enbs * (self.radio.backhaul == "radio")
+        findings = {
+            "no `parent` column, and these were not read": (
+                [] if "parent" in self.sheet.cells else self.sheet.unread
+            ),
+            "no device of these groups": [name for name in self.radio.devices if name not in kinds],
+            "its own numbers, in place of `per_cell` or `count`, for these groups": [
+                name
+                for name, group in self.radio.devices.items()
+                if name in kinds
+                and (group.count or len(cells) * (group.per_cell or 0)) not in (0, kinds[name])
+            ],
+            "no small cell at these eNBs": [enb.name for enb in self.enbs if not enb.children],
+            "no device in these small cells": [cell.name for cell in cells if not cell.children],
+            f"these radios over {_FAR_LINK_M / 1000:g} km from their parents": [
+                child.name
+                for parent in over_the_air
+                for child in parent.children
+                if dist(parent.xy_m, child.xy_m) > _FAR_LINK_M
+            ],
+        }
+        return [
+            f"The layout has {what}: {', '.join(names[:_LISTED])}"
+            + (f" and {len(names) - _LISTED:,} more." if names[_LISTED:] else ".")
+            for what, names in findings.items()
+            if names
+        ]

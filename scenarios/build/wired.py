@@ -1,0 +1,92 @@
+"""The wired network, built: its switches, its paths, and what stands at which switch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.loop import World
+from gridtick.actors.sdn.mind import Mind
+from gridtick.actors.sdn.real.switch import RealSwitch
+from gridtick.actors.sdn.switch import Rule, Switch
+from gridtick.models.errors import InputError
+from gridtick.models.sdn.routing import Routes
+from gridtick.scenarios.inputs.topology import Topology, read, ring
+from gridtick.scenarios.schema.tables import Sdn
+
+
+def topology_of(sdn: Sdn) -> Topology:
+    if sdn.topology is None:
+        return ring(sdn.switches, sdn.link_latency)
+    return read(sdn.topology, sdn.link_latency)
+
+
+class Placed(NamedTuple):
+    """The number of the switch at which each stands."""
+
+    enbs: list[int]  # sites go round this list
+    controllers: list[int]  # likewise
+    mind: int
+    centre: int
+
+
+def place(sdn: Sdn, topology: Topology) -> Placed:
+    places, count = sdn.places, len(topology.nodes)
+
+    def find(key: str, names: list[str]) -> list[int]:
+        return [topology.find(f"sdn.places.{key}", name) for name in names]
+
+    default = topology.hub() if sdn.topology else count // 2
+    centre = find("centre", [places.centre])[0] if places.centre else default
+    mind = find("mind", [places.mind])[0] if places.mind else centre
+    reached = topology.distances_ns(centre) if sdn.topology else range(count)
+    enbs = find("enbs", places.enbs) or sorted(reached)
+    controllers = find("controllers", places.controllers) or [mind]
+    if cut_off := sorted({mind, *enbs, *controllers} - {*reached}):
+        raise InputError(
+            f"sdn.places: no path leads from {topology.describe(cut_off)} "
+            f"to the control centre at {topology.describe([centre])}"
+        )
+    if apart := sorted({*range(count)} - {*reached}):
+        topology.notes.append(
+            f"No path leads to the control centre from {topology.describe(apart)}."
+        )
+    if sdn.topology and not (places.centre and places.enbs):
+        topology.notes.append(
+            f"The control centre is at {topology.describe([centre])}, the mind at "
+            f"{topology.describe([mind])}, and any eNBs go round {topology.describe(enbs)}; "
+            "[sdn.places] moves them."
+        )
+    return Placed(enbs, controllers, mind, centre)
+
+
+@dataclass
+class SdnNetwork:
+    world: World
+    cables: list[tuple[str, str]]  # the plan's
+    sdn: Sdn
+    switches: list[Switch]
+    mind: Mind
+    routes: Routes
+    topology: Topology
+    placed: Placed
+
+    def plug(self, agent: Agent, switch: Switch, addresses: list[int], latency_ns: int) -> Link:
+        """Attaches an eNB or the centre, and returns its link to the switch."""
+        port = switch.plug(switch.connect(agent.id, "wire", latency_ns))
+        self.routes.hosts |= dict.fromkeys(addresses, (switch.id, port))
+        if isinstance(switch, RealSwitch):
+            switch.edges[port] = set(addresses)
+        self.cables.append((agent.name, switch.name))
+        return agent.connect(switch.id, "wire", latency_ns)
+
+    def path(self, source: int, destination: int) -> Iterator[tuple[Switch, int]]:
+        """Each switch on the way, with the port to leave by."""
+        agent = self.world.agents[self.routes.hosts[source][0]]
+        while isinstance(agent, Switch) and (port := self.routes.out_port(agent.id, destination)):
+            yield agent, port
+            agent = self.world.agents[agent.ports[port].receiver]
+
+    def preinstall(self, source: int, destination: int, udp_port: int) -> None:
+        for switch, port in self.path(source, destination):
+            switch.preinstalled[source, destination, udp_port] = Rule([port])
