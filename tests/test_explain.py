@@ -13,7 +13,7 @@ from support import MS, run_inline, tiny_joined
 import gridtick
 from gridtick.actors.kernel.records import Outcome
 from gridtick.inspecting.explaining import explain, in_words
-from gridtick.inspecting.reasons import OUTCOMES, Hop, why
+from gridtick.inspecting.reasons import OUTCOMES, RadioLink, why
 from gridtick.protocol import stamps
 
 
@@ -180,7 +180,7 @@ def test_each_device_is_shown_its_own_blocks_sinr():
 
 def test_every_part_and_every_drop_has_a_sentence(lone):
     prefixes = ("access_", "backhaul_", "downlink_backhaul_", "downlink_access_")
-    hops, row = dict.fromkeys(prefixes, Hop("a", "b")), lone.packets.row(0, named=True)
+    hops, row = dict.fromkeys(prefixes, RadioLink("a", "b")), lone.packets.row(0, named=True)
     for part in (*stamps.PACKET_PARTS, *stamps.FLOW_PARTS):
         assert why(part, lone.scenario, row, hops).endswith(".")
     assert set(OUTCOMES) == {each.name.lower() for each in Outcome} - {"done", "in_flight"}

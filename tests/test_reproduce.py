@@ -123,7 +123,7 @@ def summaries(scenario, settings):
 
 
 def test_dmq_reports_what_its_runs_measure(shared_ray, tmp_path, monkeypatch):
-    monkeypatch.setattr(dmq, "QUICK", dmq.Size(2, 2, (8,), 40, (0, 20), other_readings=False))
+    monkeypatch.setattr(dmq, "QUICK", dmq.DmqSize(2, 2, (8,), 40, (0, 20), other_readings=False))
     stems = [*(f"fig{n}" for n in range(3, 9)), "signaling", "learning", "analysis"]
     claims = reproduced("dmq", tmp_path, stems)
     own, theirs = (
@@ -147,7 +147,7 @@ def test_dmq_reports_what_its_runs_measure(shared_ray, tmp_path, monkeypatch):
 
 
 def test_mind_reports_what_its_runs_measure(shared_ray, tmp_path, monkeypatch):
-    monkeypatch.setattr(mind, "QUICK", mind.Size(2, 5, 1000, (24,), (0.5,)))
+    monkeypatch.setattr(mind, "QUICK", mind.MindSize(2, 5, 1000, (24,), (0.5,)))
     claims = reproduced("mind", tmp_path, [*(f"fig{n}" for n in range(5, 9)), "signaling"])
     settings = {"duration": "15 s", "warmup": "10 s", "sdn.flows.rate": 24}
     mn, dw = (

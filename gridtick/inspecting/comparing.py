@@ -1,6 +1,6 @@
 """What differs between two runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from filecmp import cmp
 from fnmatch import fnmatchcase
@@ -10,6 +10,7 @@ import polars as pl
 
 from gridtick.inspecting.facts import first
 from gridtick.recording.folder import Result
+from gridtick.scenarios.dotted import flattened
 
 Pairs = dict[str, tuple[Any, Any]]
 IDS = {"packets": ("source", "number"), "flows": ("switch", "xid")}
@@ -37,16 +38,8 @@ class Divergence:
     rows: int
 
 
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
-
-
 def _pairs(one: Mapping[str, Any], other: Mapping[str, Any]) -> Pairs:
-    left, right = dict(_flat(one)), dict(_flat(other))
+    left, right = flattened(one), flattened(other)
     return {key: (left.get(key), right.get(key)) for key in left | right}
 
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from gridtick.inspecting.facts import Row
-from gridtick.inspecting.reasons import Hop
+from gridtick.inspecting.reasons import RadioLink
 from gridtick.models.units import TTI_NS
 from gridtick.recording.folder import Result
 
@@ -15,7 +15,7 @@ def _during(result: Result, start_ns: int, stop_ns: int) -> pl.LazyFrame:
     return result.scan("messages").filter(pl.col("due_ns") > start_ns, pl.col("sent_ns") < stop_ns)
 
 
-def downlink(result: Result, hop: Hop, start_ns: int, stop_ns: int) -> list[Row]:
+def downlink(result: Result, hop: RadioLink, start_ns: int, stop_ns: int) -> list[Row]:
     blocks = _during(result, start_ns, stop_ns).filter(
         _TYPE == "downlink_block", hop.receiver == _RECEIVER
     )
@@ -23,7 +23,7 @@ def downlink(result: Result, hop: Hop, start_ns: int, stop_ns: int) -> list[Row]
     return named.sort("sent_ns").collect(engine="streaming").to_dicts()
 
 
-def uplink(result: Result, hop: Hop, start_ns: int, stop_ns: int) -> list[Row]:
+def uplink(result: Result, hop: RadioLink, start_ns: int, stop_ns: int) -> list[Row]:
     control = _during(result, start_ns, stop_ns).filter(
         ((_TYPE == "request") & (hop.sender == _SENDER))
         | (_TYPE.str.ends_with("grant") & (hop.sender == _RECEIVER))

@@ -9,7 +9,7 @@ import polars as pl
 
 from gridtick.inspecting import exchanges, facts, holds
 from gridtick.inspecting.facts import Row, Span, first, ms, short_ms
-from gridtick.inspecting.reasons import OUTCOMES, Hop, why
+from gridtick.inspecting.reasons import OUTCOMES, RadioLink, why
 from gridtick.models.errors import InputError
 from gridtick.models.units import NEVER, parse_time
 from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
@@ -109,7 +109,9 @@ def _choose(result: Result, which: str, group: str | None, window: str | None) -
     raise InputError(f"{result.folder}: nothing {what} in that group and time")
 
 
-def _steps(result: Result, row: Row, parts: tuple[str, ...], hops: dict[str, Hop]) -> list[Step]:
+def _steps(
+    result: Result, row: Row, parts: tuple[str, ...], hops: dict[str, RadioLink]
+) -> list[Step]:
     steps, now = [], row["born_ns"]
     for part in parts:
         if length_ns := row[f"{part}_ns"]:
@@ -168,10 +170,10 @@ def _packet_story(result: Result, row: Row) -> Story:
     source, destination = row["source"], row["destination"]
     up, down = parents.get(source, ""), parents.get(destination, "")
     hops = {
-        "access_": Hop(source, up),
-        "backhaul_": Hop(up, parents.get(up, "")),
-        "downlink_backhaul_": Hop(parents.get(down, ""), down),
-        "downlink_access_": Hop(down, destination),
+        "access_": RadioLink(source, up),
+        "backhaul_": RadioLink(up, parents.get(up, "")),
+        "downlink_backhaul_": RadioLink(parents.get(down, ""), down),
+        "downlink_access_": RadioLink(down, destination),
     }
     id = f"{source}:{row['number']}"
     opening = (
@@ -224,7 +226,7 @@ def _with_holds(result: Result, row: Row, steps: list[Step]) -> list[Step]:
 
 
 def _messages(
-    result: Result, row: Row, steps: list[Step], hops: dict[str, Hop], parents: dict[str, str]
+    result: Result, row: Row, steps: list[Step], hops: dict[str, RadioLink], parents: dict[str, str]
 ) -> Iterator[Row]:
     wired = result.scenario["radio"]["backhaul"] == "wired"
     for prefix, hop in hops.items():

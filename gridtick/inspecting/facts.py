@@ -45,7 +45,7 @@ class Scripted(NamedTuple):
     action: str  # in words
 
 
-class Radio(NamedTuple):
+class LayoutEntry(NamedTuple):
     name: str
     kind: str
     parent: str
@@ -76,7 +76,7 @@ def script(result: Result) -> list[Scripted]:
     return sorted(events, key=lambda event: event.at_ns)
 
 
-def radios(result: Result) -> Iterator[Radio]:
+def radios(result: Result) -> Iterator[LayoutEntry]:
     path = result.folder / LAYOUT
     if not path.exists():
         return
@@ -85,7 +85,9 @@ def radios(result: Result) -> Iterator[Radio]:
         for row in csv.DictReader(file):
             # The file guards formulas with an apostrophe, but a name may begin with one too.
             kind = row["kind"] if row["kind"] in groups else row["kind"].removeprefix("'")
-            yield Radio(row["name"], kind, row["parent"], float(row["x_m"]), float(row["y_m"]))
+            yield LayoutEntry(
+                row["name"], kind, row["parent"], float(row["x_m"]), float(row["y_m"])
+            )
 
 
 def first(table: "pl.LazyFrame") -> Row | None:

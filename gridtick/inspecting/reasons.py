@@ -66,12 +66,14 @@ OUTCOMES = {
 }
 
 
-class Hop(NamedTuple):
+class RadioLink(NamedTuple):
     sender: str
     receiver: str
 
 
-def why(part: str, scenario: dict[str, Any], row: dict[str, Any], hops: dict[str, Hop]) -> str:
+def why(
+    part: str, scenario: dict[str, Any], row: dict[str, Any], hops: dict[str, RadioLink]
+) -> str:
     """`row` is a packet or a Packet-in, and `hops` has its radio hops by their parts' prefix."""
     radio, sdn = scenario.get("radio", {}), scenario.get("sdn", {})
     if part in _OTHER:

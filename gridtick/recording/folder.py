@@ -41,15 +41,18 @@ def fresh_path(stem: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """One writer at a time. The lock goes when its process does, however that ends."""
-    handle = os.open(folder, os.O_RDONLY)
+def locked(folder: Path, file: str | None = None) -> Iterator[None]:
+    """One writer at a time. The lock goes when its process does, however that ends.
+
+    It is on the folder itself, or on a `file` in it, which NFS can lock too.
+    """
+    handle = os.open(folder / file, os.O_RDWR) if file else os.open(folder, os.O_RDONLY)
     try:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"another gridtick is still writing to {folder}") from None
-        except OSError:  # NFS cannot lock a folder, and a run does not need the lock
+        except OSError:  # a file system that has no such lock can still be written to
             pass
         yield
     finally:

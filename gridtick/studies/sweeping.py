@@ -1,24 +1,23 @@
 """Runs a scenario for every combination of some keys' values, over several seeds."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Sized
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
-
 from gridtick.actors.hosting.cluster import check_kept, check_reachable, ray_at
 from gridtick.models.errors import InputError, RunError
 from gridtick.models.units import parse_time
 from gridtick.recording.files import write_json
-from gridtick.recording.folder import Result
+from gridtick.recording.folder import Result, locked
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.statistics import Statistics
 from gridtick.running.options import Options, local_cores
 from gridtick.running.runner import Progress, Source, checked_plan, silent
+from gridtick.scenarios.dotted import flattened
 from gridtick.scenarios.schema import loading
 from gridtick.scenarios.schema.tables import Bound, Sweep
 from gridtick.studies.points import Files, Inputs, Variant, run_point, store, variant_of
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 MOST_VARIANTS = 10_000
 MOST_POINTS = 1_000_000
 MARKER = "sweep.json"
+LOCK = ".lock"
 
 
 @dataclass
@@ -172,17 +172,18 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _claimed(folder: Path) -> Any:
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / MARKER).exists() and any(folder.iterdir()):
             raise InputError(f"{folder} holds something other than a sweep; choose another folder")
         write_json(folder / MARKER, {"format": 1})
-        return FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another sweep is writing to {folder}") from None
+        (folder / LOCK).open("a").close()
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    with locked(folder, LOCK):
+        yield
 
 
 def _store(point: Point, files: Files) -> None:
@@ -253,7 +254,7 @@ def _as_tasks(
 def _tabulate(
     points: list[Point], folder: Path, missing: Mapping[Path, Point], metrics: Sequence[str]
 ) -> "SweepResult":
-    from gridtick.studies.tables import SweepResult, flattened, results_table
+    from gridtick.studies.tables import SweepResult, results_table
 
     rows = []
     notes: dict[str, None] = {}
@@ -268,7 +269,9 @@ def _tabulate(
             notes |= dict.fromkeys(result.summary["notes"])
             row |= {"folder": point.folder.relative_to(folder).as_posix()}
             row |= {
-                key: value for key, value in flattened(result.summary) if key not in point.cells
+                key: value
+                for key, value in flattened(result.summary).items()
+                if key not in point.cells and not isinstance(value, list)
             }
         rows.append(row)
     keys = list(points[0].cells)

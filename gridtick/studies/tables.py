@@ -1,7 +1,7 @@
 """A finished sweep's tables."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,14 +14,6 @@ from gridtick.studies import intervals
 
 POLICY_KEYS = ("radio.scheduler", "sdn.balancer", "radio.downlink_scheduler")
 _COUNTED = (".drops.", ".parts_ms.", "signaling.")  # a summary leaves these out when they are 0
-
-
-def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{key}.")
-        elif not isinstance(value, list):
-            yield f"{prefix}{key}", value
 
 
 def cells(values: Sequence[Any]) -> list[Any]:

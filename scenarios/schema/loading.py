@@ -14,6 +14,7 @@ from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer
 from gridtick.scenarios.checking import Table, checked, suggest
+from gridtick.scenarios.dotted import flattened
 from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema.tables import Bound, Scenario
 
@@ -128,7 +129,7 @@ def _with_base(tree: Tree, folder: Path, seen: tuple[Path, ...]) -> Tree:
         raise InputError(f"base: should be a bundled name or a file, not {base!r}")
     merged = {} if base is None else _read(base, folder, seen)
     merged.pop("description", None)
-    _merge(merged, _flattened(_anchored(tree, folder)))
+    _merge(merged, _with_dotted_keys(_anchored(tree, folder)))
     return merged
 
 
@@ -148,27 +149,17 @@ def _merge(base: Tree, over: Tree) -> None:
                 base.pop(_RIVALS[key], None)
 
 
-def _flattened(tree: Tree) -> Tree:
+def _with_dotted_keys(tree: Tree) -> Tree:
     """Lets the keys of [expect] and [sweep.vary] be written with quotes or without."""
-
-    def flat(table: Any, is_leaf: Callable[[Tree], bool]) -> Any:
-        if not isinstance(table, dict):
-            return table
-        leaves: Tree = {}
-        for key, value in table.items():
-            if isinstance(value, dict) and value and not is_leaf(value):
-                leaves |= {f"{key}.{rest}": leaf for rest, leaf in flat(value, is_leaf).items()}
-            else:
-                leaves[key] = value
-        return leaves
 
     def is_bound(table: Tree) -> bool:
         return not any(isinstance(value, dict) for value in table.values())
 
-    if "expect" in tree:
-        tree["expect"] = flat(tree["expect"], is_bound)
-    if isinstance(tree.get("sweep"), dict) and "vary" in tree["sweep"]:
-        tree["sweep"]["vary"] = flat(tree["sweep"]["vary"], lambda table: False)
+    if isinstance(tree.get("expect"), dict):
+        tree["expect"] = flattened(tree["expect"], is_bound)
+    if isinstance(sweep := tree.get("sweep"), dict) and isinstance(sweep.get("vary"), dict):
+        # An empty table is kept, for the schema to refuse.
+        sweep["vary"] = flattened(sweep["vary"], lambda table: not table)
     return tree
 
 

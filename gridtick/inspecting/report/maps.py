@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import cos, pi, sin
 from typing import NamedTuple
 
-from gridtick.inspecting.facts import Radio
+from gridtick.inspecting.facts import LayoutEntry
 from gridtick.inspecting.report.charts import round_up
 
 WIDTH, HEIGHT = 540, 440
@@ -37,7 +37,7 @@ def _segments(pairs: Sequence[tuple[Point, Point]]) -> str:
     return "".join(dict.fromkeys("M{} {}L{} {}".format(*one, *other) for one, other in pairs))
 
 
-def radio(radios: Sequence[Radio], colours: Mapping[str, str]) -> Map | None:
+def radio(radios: Sequence[LayoutEntry], colours: Mapping[str, str]) -> Map | None:
     if not radios:
         return None
     xs, ys = [each.x_m for each in radios], [each.y_m for each in radios]
@@ -48,7 +48,7 @@ def radio(radios: Sequence[Radio], colours: Mapping[str, str]) -> Map | None:
         0.01,
     )
 
-    def place(each: Radio) -> Point:
+    def place(each: LayoutEntry) -> Point:
         x, y = (each.x_m - middle[0]) / metres, (each.y_m - middle[1]) / metres
         return round(WIDTH / 2 + x), round(HEIGHT / 2 - y)
 

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from gridtick.recording.files import write_csv
-from gridtick.studies.papers.study import Chart
+from gridtick.studies.papers.study import PaperFigure
 from gridtick.studies.plotting import STYLE, draw, save
 
 _MOST_TICKS = 8
 
 
-def write_chart(chart: Chart, controls: Sequence[str], folder: Path) -> None:
+def write_chart(chart: PaperFigure, controls: Sequence[str], folder: Path) -> None:
     means = chart.means
     write_csv(folder / f"{chart.stem}.csv", means.rename({"x": chart.x_label}))
     metrics = means["metric"].unique(maintain_order=True).to_list()

@@ -10,7 +10,7 @@ from gridtick.models.radio.channel import RB_HZ
 from gridtick.recording.folder import Result
 from gridtick.studies import intervals
 from gridtick.studies.papers import dmq_claims as paper
-from gridtick.studies.papers.study import Bench, Chart, Findings, Metric, Runs, Table
+from gridtick.studies.papers.study import Bench, Findings, Metric, PaperFigure, PaperTable, Runs
 
 SCENARIO = "dmq-paper"
 SCHEDULER, MGDS = "radio.scheduler", "radio.devices.mgd.per_cell"
@@ -34,7 +34,7 @@ SHARE = Metric("Signaling share of air bits", "%", 100 * pl.col("radio.signaling
 
 
 @dataclass(frozen=True)
-class Size:
+class DmqSize:
     seeds: int = 20
     side_seeds: int = 10  # for Fig. 8 and the stress cases
     mgds: tuple[int, ...] = (4, 6, 8, 10, 12)
@@ -43,11 +43,11 @@ class Size:
     other_readings: bool = True
 
 
-FULL = Size()
-QUICK = Size(2, 2, mgds=(4, 8, 12), explore_ttis=(0, 250), other_readings=False)
+FULL = DmqSize()
+QUICK = DmqSize(2, 2, mgds=(4, 8, 12), explore_ttis=(0, 250), other_readings=False)
 
 
-def study(bench: Bench, size: Size) -> Findings:
+def study(bench: Bench, size: DmqSize) -> Findings:
     length, longest = {"duration": f"{size.ttis} ms"}, max(size.explore_ttis)
     dmq = (SCHEDULER, ["dmq"])
     runs = bench.sweep(
@@ -92,14 +92,14 @@ def study(bench: Bench, size: Size) -> Findings:
         CONTROLS,
         paper.claims(runs, phases),
         [*_figures(runs, phases, longest), _learning(traced, longest), _analysis(runs, traced)],
-        [Table("cases", f"{USUAL_MGDS} MGDs in each small cell", "case", table)],
+        [PaperTable("cases", f"{USUAL_MGDS} MGDs in each small cell", "case", table)],
     )
 
 
-def _figures(runs: Runs, phases: Runs, longest: int) -> list[Chart]:
-    def chart(stem: str, title: str, caption: str, *metrics: Metric) -> Chart:
+def _figures(runs: Runs, phases: Runs, longest: int) -> list[PaperFigure]:
+    def chart(stem: str, title: str, caption: str, *metrics: Metric) -> PaperFigure:
         log = (*paper.DELAY, *paper.QUEUING, TAIL)
-        return Chart(stem, title, caption, _PER_CELL, runs.means(*metrics), log)
+        return PaperFigure(stem, title, caption, _PER_CELL, runs.means(*metrics), log)
 
     return [
         chart("fig3", "Fig. 3: mean packet delay", "From birth to the eNB.", *paper.DELAY),
@@ -117,7 +117,7 @@ def _figures(runs: Runs, phases: Runs, longest: int) -> list[Chart]:
         ),
         chart("fig6", "Fig. 6: top-10 throughput", "The mean of the ten best devices.", *paper.TOP),
         chart("fig7", "Fig. 7: fairness", "Over every device's delivered bits.", paper.FAIRNESS),
-        Chart(
+        PaperFigure(
             "fig8",
             "Fig. 8: the length of DMQ's exploration phase",
             f"{USUAL_MGDS} MGDs a cell. DMQ only explores in the phase, and only exploits after "
@@ -137,7 +137,7 @@ def _figures(runs: Runs, phases: Runs, longest: int) -> list[Chart]:
     ]
 
 
-def _learning(traced: Result, explore_ttis: int, bin_ttis: int = 50) -> Chart:
+def _learning(traced: Result, explore_ttis: int, bin_ttis: int = 50) -> PaperFigure:
     values = traced.learning.select(
         pl.col("reward").alias("Reward (eq. 8)"),
         pl.col("value").alias("Q-value of the action taken (eq. 11)"),
@@ -146,7 +146,7 @@ def _learning(traced: Result, explore_ttis: int, bin_ttis: int = 50) -> Chart:
     ).unpivot(index=["scheme", "x"], variable_name="metric")
     by = ["metric", "scheme", "x"]
     binned = values.sort("scheme", maintain_order=True).group_by(by, maintain_order=True).mean()
-    return Chart(
+    return PaperFigure(
         "learning",
         "DMQ's reward and Q-values at each base station",
         f"One run that explores for {explore_ttis} TTIs, averaged over each {bin_ttis}. An "
@@ -163,7 +163,7 @@ def service_per_ms(efficiency: float, users: int) -> float:
     return GROUPS / users * group_bits / FRAME_MS / PACKET_BITS
 
 
-def _analysis(runs: Runs, traced: Result) -> Chart:
+def _analysis(runs: Runs, traced: Result) -> PaperFigure:
     blocks = traced.messages.filter(pl.col("receiver").str.starts_with("sbs-"), type="block")
     efficiency = fmean((1 + 10 ** (blocks["sinr_db"] / 10)).log(2))
     rows = []
@@ -177,7 +177,7 @@ def _analysis(runs: Runs, traced: Result) -> Chart:
         ]
     shown = replace(runs, results=runs.results.filter(pl.col("scheme").is_in(["dmq", "pf"])))
     formulas = pl.DataFrame(rows).with_columns(metric=pl.lit(ACCESS.label))
-    return Chart(
+    return PaperFigure(
         "analysis",
         "The Beta/M/1 analysis beside the measured access delay",
         "Each MGD's service rate is an equal share of its cell's 5 groups in every other "

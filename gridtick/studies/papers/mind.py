@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from gridtick.studies.papers import mind_claims as paper
-from gridtick.studies.papers.study import Bench, Chart, Findings, Metric, Runs, Table
+from gridtick.studies.papers.study import Bench, Findings, Metric, PaperFigure, PaperTable, Runs
 
 SCENARIO = "mind-paper"
 BALANCER = "sdn.balancer"
@@ -28,7 +28,7 @@ FALLBACKS = Metric("Fallbacks to jsq", "%", 100 * pl.col("control.balancer.fallb
 
 
 @dataclass(frozen=True)
-class Size:
+class MindSize:
     seeds: int = 10
     seconds: int = 300
     arrivals: int = 1_000_000  # of training, at each point
@@ -36,11 +36,11 @@ class Size:
     qos_shares: tuple[float, ...] = (0.15, 0.35, 0.55, 0.75, 0.95)
 
 
-FULL = Size()
-QUICK = Size(3, 80, 100_000, (8, 24, 40), (0.15, 0.75, 0.95))
+FULL = MindSize()
+QUICK = MindSize(3, 80, 100_000, (8, 24, 40), (0.15, 0.75, 0.95))
 
 
-def study(bench: Bench, size: Size) -> Findings:
+def study(bench: Bench, size: MindSize) -> Findings:
     settings = {
         "duration": f"{WARMUP_S + size.seconds} s",
         "warmup": f"{WARMUP_S} s",
@@ -59,7 +59,7 @@ def study(bench: Bench, size: Size) -> Findings:
     by_rate = (rates, "Packet-in arrival rate (per second)", "75% of the messages are QoS.")
     by_share = (shares, "Proportion of QoS messages", "8 messages arrive a second.")
     charts = [
-        Chart(stem, title, caption, x_label, runs.means(*metrics), (paper.LOAD, paper.WAIT))
+        PaperFigure(stem, title, caption, x_label, runs.means(*metrics), (paper.LOAD, paper.WAIT))
         for stem, title, (runs, x_label, caption), metrics in (
             ("fig5", "Fig. 5: load variation by arrival rate", by_rate, [paper.LOAD]),
             ("fig6", "Fig. 6: waiting time by arrival rate", by_rate, [paper.WAIT]),
@@ -79,5 +79,5 @@ def study(bench: Bench, size: Size) -> Findings:
         CONTROLS,
         paper.claims(rates, shares),
         charts,
-        [Table("rates", "By arrival rate, with 75% QoS", "a second", table)],
+        [PaperTable("rates", "By arrival rate, with 75% QoS", "a second", table)],
     )

@@ -16,7 +16,7 @@ from gridtick.running.runner import Progress, silent
 from gridtick.studies.papers import dmq, mind
 from gridtick.studies.papers.charts import write_chart
 from gridtick.studies.papers.claims import OURS, RULE
-from gridtick.studies.papers.study import Bench, Findings, Table
+from gridtick.studies.papers.study import Bench, Findings, PaperTable
 
 PAPERS: dict[str, Any] = {"dmq": dmq, "mind": mind}
 PAGE = "index.html"
@@ -89,7 +89,7 @@ def estimate(row: Mapping[str, Any]) -> str:
     return f"{row['mean']:.{places}f}" + (f" ± {half:.{places}f}" if half else "")
 
 
-def _rows(table: Table) -> list[list[str]]:
+def _rows(table: PaperTable) -> list[list[str]]:
     """The headings first."""
     metrics = table.means["metric"].unique(maintain_order=True).to_list()
     rows = [[table.x_label, "scheme", *metrics]]

@@ -116,7 +116,7 @@ class Bench:
 
 
 @dataclass(frozen=True)
-class Chart:
+class PaperFigure:
     """A panel for each metric of `means`, and a series for each scheme."""
 
     stem: str
@@ -128,7 +128,7 @@ class Chart:
 
 
 @dataclass(frozen=True)
-class Table:
+class PaperTable:
     """A row for each `x` and scheme of `means`, and a column for each metric."""
 
     stem: str
@@ -143,5 +143,5 @@ class Findings:
     method: str
     controls: Sequence[str]
     claims: Sequence[Claim]
-    charts: Sequence[Chart]
-    tables: Sequence[Table] = field(default_factory=list)
+    charts: Sequence[PaperFigure]
+    tables: Sequence[PaperTable] = field(default_factory=list)
