@@ -1,0 +1,36 @@
+"""What a chart shows, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+#: Okabe and Ito's colours, which colour-blind readers can tell apart, with a wine for the yellow.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255", "#333333")
+
+
+def colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
+
+
+class Line(NamedTuple):
+    """Samples or, with `errors`, means with their intervals."""
+
+    name: str
+    colour: str
+    xs: Sequence[float]
+    ys: Sequence[float | None]  # None is a gap
+    errors: Sequence[float] | None = None  # half of each interval
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One pair of axes."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Sequence[Line]
+    log_x: bool = False
+    log_y: bool = False
+    x_ticks: Sequence[float] = ()  # chosen for it if there are none
+    categories: Sequence[str] = ()  # names for x = 0, 1, ...; the points are then not joined
