@@ -7,23 +7,24 @@ from msgspec import Struct, msgpack
 from gridtick.protocol.codec import Envelope
 from gridtick.protocol.messages import tag_of
 
-VERSION = 1
+VERSION = 2
+CLOCK = -1  # in place of a host's number
 
 
-class Versioned(Struct, array_like=True, tag=tag_of):
+class Numbered(Struct, array_like=True, tag=tag_of):
     version: int
+    host: int  # the sender
+    number: int  # counts its frames to this receiver, from 1
 
 
-class Batch(Versioned):
+class Batch(Numbered):
     """All that one host sent to another in one window."""
 
-    host: int
-    number: int  # counts this host's batches to this receiver, from 1
     wall_ns: int
     envelopes: list[Envelope]
 
 
-class Open(Versioned):
+class Open(Numbered):
     """From the clock: await these batches, then handle every event before `end_ns`."""
 
     end_ns: int
@@ -31,13 +32,16 @@ class Open(Versioned):
     pause: bool  # then hand over the records
 
 
-class Done(Versioned):
+class Done(Numbered):
     """To the clock: the window is finished."""
 
-    host: int
     next_ns: int
     sent: dict[int, int]  # host: the earliest due time in the batch sent to it
 
 
-HostFrame = Batch | Open | Done
+class Probe(Numbered):
+    """Has the number of the sender's latest frame, and so shows the loss of that one."""
+
+
+HostFrame = Batch | Open | Done | Probe
 decode_frame: Callable[[bytes], HostFrame] = msgpack.Decoder(HostFrame).decode

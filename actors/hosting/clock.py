@@ -1,17 +1,13 @@
 """The clock: a Ray actor that opens each window, and lets no host run ahead."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import ray
-
-from gridtick.actors.hosting.transport import Inbox, Keys, Outbox
-from gridtick.actors.hosting.watch import ActorLocation, Doing
+from gridtick.actors.hosting.endpoint import Endpoint
 from gridtick.actors.kernel.windows import Pacing, Windows
-from gridtick.protocol.frames import VERSION, Done, Open
+from gridtick.protocol.frames import Done, Open
 
 
 class Tick(NamedTuple):
@@ -20,20 +16,13 @@ class Tick(NamedTuple):
     pacing: Pacing | None
 
 
-class Clock:
-    def listen(self, keys: Keys) -> ActorLocation:
-        self.keys = keys
-        self.inbox = Inbox(ray.util.get_node_ip_address(), keys)
-        return ActorLocation(
-            self.inbox.address, ray.get_runtime_context().get_node_id(), os.getpid()
-        )
-
+class Clock(Endpoint):
     def load(
         self, windows: Windows, addresses: Sequence[str], next_ns: list[int], host_paces: bool
     ) -> None:
         self.windows = windows
         self.host_paces = host_paces
-        self.hosts = [Outbox(address, self.keys) for address in addresses]
+        self.connect(dict(enumerate(addresses)))
         self.next_ns = next_ns
         self.batches: Counter[tuple[int, int]] = Counter()  # (from, to)
         self.awaited: list[dict[int, int]] = [{} for _ in addresses]
@@ -53,7 +42,8 @@ class Clock:
         next_ns, everyone = self.next_ns, pause or self.host_paces
         busy = {host for host, due_ns in enumerate(next_ns) if everyone or due_ns < end_ns}
         for host in busy:
-            self.hosts[host].send(Open(VERSION, end_ns, self.awaited[host], pause))
+            outbox = self.outboxes[host]
+            outbox.send(Open(*outbox.header(), end_ns, self.awaited[host], pause))
             self.awaited[host] = {}
         reports = self._await(busy)
         for done in reports:
@@ -72,7 +62,3 @@ class Clock:
                 busy.remove(frame.host)
                 reports.append(frame)
         return reports
-
-    def doing(self) -> Doing:
-        """A sign of life. The clock runs no handlers."""
-        return Doing(awaited=self.inbox.awaited if hasattr(self, "inbox") else None)

@@ -19,6 +19,7 @@ from gridtick.actors.hosting.watch import HEALTH, Watch
 from gridtick.actors.kernel.loop import World
 from gridtick.actors.kernel.records import Records
 from gridtick.models.errors import HostLost, RunError
+from gridtick.protocol.frames import CLOCK
 
 RESERVE_S = 60
 _START_S = 5.0  # for each actor: on a small machine they start one after another
@@ -86,9 +87,10 @@ class RayEngine:
         group = self._reserve(stack)
         actor: Any = ray.remote(num_cpus=0, concurrency_groups={HEALTH: 1})  # type: ignore[call-overload]
         host, clock = actor(Host), actor(Clock)
-        for kind, bundle in (*((host, number) for number in range(len(self.shares))), (clock, 0)):
+        for number in (*range(len(self.shares)), CLOCK):
+            kind, bundle = (clock, 0) if number == CLOCK else (host, number)
             where = PlacementGroupSchedulingStrategy(group, bundle)
-            self.actors.append(kind.options(scheduling_strategy=where).remote())
+            self.actors.append(kind.options(scheduling_strategy=where).remote(number))
             stack.callback(ray.kill, self.actors[-1])
 
     def _load(self) -> None:
@@ -104,9 +106,8 @@ class RayEngine:
         for number, world in enumerate(self.shares):
             receivers = {link.receiver for agent in world.agents for link in agent.links}
             hosts = {id: self.host_of[id] for id in receivers if self.host_of[id] != number}
-            peers = {host: addresses[host] for host in hosts.values()}
-            links = hosts, peers, addresses[clock]
-            share = HostSetup(number, self.modules, freeze(world), *links, job.tracing, host_paces)
+            peers = {host: addresses[host] for host in (*hosts.values(), CLOCK)}
+            share = HostSetup(self.modules, freeze(world), hosts, peers, job.tracing, host_paces)
             loading[number] = self.actors[number].load.remote(share)
         lookahead_ns = placement.lookahead_ns(job.world, self.host_of)
         windows = job.windows(lookahead_ns, job.realtime and not host_paces)

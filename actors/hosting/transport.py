@@ -3,8 +3,13 @@
 Every socket uses CURVE, with keys made for the run and handed out through Ray. A client cannot
 begin a handshake without the server's public key, which CURVE never sends, so that key is the
 run's password. Nothing from a socket is unpickled.
+
+WARNING: ZeroMQ acknowledges nothing. When a connection breaks, the frames on their way are gone,
+and by default it connects again without a word. So frames are numbered, and no socket reconnects.
 """
 
+import threading
+from collections import Counter
 from typing import NamedTuple
 
 import msgspec
@@ -12,10 +17,21 @@ import zmq
 
 from gridtick.models.errors import RunError
 from gridtick.protocol.codec import encode
-from gridtick.protocol.frames import VERSION, HostFrame, decode_frame
+from gridtick.protocol.frames import VERSION, Batch, Done, HostFrame, Open, Probe, decode_frame
 
 LARGEST_FRAME = 256 << 20  # ZeroMQ hangs up on a peer that announces more
 _CURVE_BYTES = 33  # what CURVE adds to a frame
+BROKE = "broke"
+
+
+class FrameLost(Exception):
+    """Frames between two ends cannot be trusted. The driver knows the ends' names."""
+
+    def __init__(self, sender: int, receiver: int, what: str) -> None:
+        super().__init__(sender, receiver, what)
+        self.sender = sender
+        self.receiver = receiver
+        self.what = what
 
 
 class Keys(NamedTuple):
@@ -28,7 +44,8 @@ def new_keys() -> Keys:
 
 
 class Inbox:
-    def __init__(self, ip: str, keys: Keys) -> None:
+    def __init__(self, ip: str, keys: Keys, receiver: int) -> None:
+        self.receiver = receiver
         self.socket: zmq.SyncSocket = zmq.Context.instance().socket(zmq.PULL)
         self.socket.set(zmq.CURVE_SERVER, True)
         self.socket.set(zmq.CURVE_SECRETKEY, keys.secret)
@@ -38,23 +55,43 @@ class Inbox:
         host = f"tcp://[{ip}]" if ":" in ip else f"tcp://{ip}"
         self.socket.bind(f"{host}:*")
         self.address: str = self.socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        self.taken = 0
-        self.awaited: int | None = None  # while it waits for a frame, how many came before
+        self.received: Counter[int] = Counter()  # by sender
+        self.waiting = False
 
-    def receive(self) -> HostFrame | None:
-        """None for anything that is not a frame of ours."""
-        self.awaited = self.taken
-        data = self.socket.recv()
-        self.awaited, self.taken = None, self.taken + 1
-        try:
-            frame = decode_frame(data)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return None
-        return frame if frame.version == VERSION else None
+    def receive(self) -> Batch | Open | Done:
+        """The next frame. Each sender's come once and in order, or this raises."""
+        self.waiting = True
+        while True:
+            frame = _decoded(self.socket.recv())
+            if frame is None:  # it names no sender; the gap that it leaves will
+                continue
+            latest = self.received[frame.host]
+            if isinstance(frame, Probe):
+                if frame.number == latest:
+                    continue
+            elif frame.number == latest + 1:
+                self.received[frame.host] = frame.number
+                self.waiting = False
+                return frame
+            lost = frame.number > latest
+            what = f"lost frame {latest + 1}" if lost else f"repeated frame {frame.number}"
+            raise FrameLost(frame.host, self.receiver, what)
+
+
+def _decoded(data: bytes) -> HostFrame | None:
+    try:
+        frame = decode_frame(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return frame if frame.version == VERSION else None
 
 
 class Outbox:
-    def __init__(self, address: str, keys: Keys) -> None:
+    def __init__(self, address: str, keys: Keys, sender: int, receiver: int) -> None:
+        self.sender = sender
+        self.receiver = receiver
+        self.sent = 0
+        self.lock = threading.Lock()  # probes come from another thread
         self.socket: zmq.SyncSocket = zmq.Context.instance().socket(zmq.PUSH)
         self.socket.set(zmq.CURVE_SERVERKEY, keys.public)
         own = new_keys()
@@ -62,13 +99,34 @@ class Outbox:
         self.socket.set(zmq.CURVE_SECRETKEY, own.secret)
         self.socket.set(zmq.LINGER, 0)
         self.socket.set(zmq.IPV6, "[" in address)
+        # With these three, the socket refuses a frame if, and only if, its connection has broken.
+        self.socket.set(zmq.RECONNECT_IVL, -1)
+        self.socket.set(zmq.SNDHWM, 0)
+        self.socket.set(zmq.SNDTIMEO, 0)
         self.socket.connect(address)
 
-    def send(self, frame: HostFrame) -> None:
+    def header(self) -> tuple[int, int, int]:
+        """The first fields of the next frame."""
+        return VERSION, self.sender, self.sent + 1
+
+    def send(self, frame: Batch | Open | Done) -> None:
         data = encode(frame)
         if len(data) + _CURVE_BYTES > LARGEST_FRAME:
             raise RunError(
                 f"one window's messages to another host take {len(data):,} bytes, past the limit "
                 f"of {LARGEST_FRAME:,}; use fewer --workers"
             )
-        self.socket.send(data)
+        with self.lock:
+            self._write(data)
+            self.sent += 1
+
+    def probe(self) -> None:
+        """Shows a loss or a broken connection when no frame follows that would."""
+        with self.lock:
+            self._write(encode(Probe(VERSION, self.sender, self.sent)))
+
+    def _write(self, data: bytes) -> None:
+        try:
+            self.socket.send(data)
+        except zmq.Again:
+            raise FrameLost(self.sender, self.receiver, BROKE) from None

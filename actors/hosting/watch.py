@@ -1,20 +1,24 @@
 """Waits for Ray actors, and tells a dead or hung one from one that is merely slow.
 
 Ray never reports a hung actor, and is slow to report a lost node. So whenever a wait drags on,
-every actor is asked what it is doing, on a thread that its work does not hold up.
+every actor is asked what it is doing, on a thread that its work does not hold up. Being
+asked also makes it probe its connections, which shows a frame that was lost on the way.
 """
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from gridtick.actors.hosting.endpoint import ActorLocation, Doing
+from gridtick.actors.hosting.transport import BROKE, FrameLost
 from gridtick.models.errors import HostLost, RunError
+from gridtick.protocol.frames import CLOCK
 
 HEALTH = "health"  # the concurrency group that `doing` is called in
 TURN_S = 1.0
@@ -23,17 +27,6 @@ LOOK_S = 10.0  # for its node to say whether a silent actor is computing
 SLOW_S = 10.0  # in one handler, before the user is told of it
 STUCK_S = 600.0  # in one handler, before the run fails
 _COMPUTING_PERCENT = 5  # of a core; Ray's own threads take about 1
-
-
-class Doing(NamedTuple):
-    handler: str = ""  # the agent and the emulated time, if it is in one
-    awaited: int | None = None  # the number of the frame, if it is waiting for one
-
-
-class ActorLocation(NamedTuple):
-    address: str
-    node: str
-    pid: int
 
 
 @dataclass
@@ -55,6 +48,7 @@ def _computing(pid: int) -> bool:
 
 class Watch:
     def __init__(self, actors: Sequence[Any], names: Sequence[str], say: Callable[[str], None]):
+        """The clock comes last in both, so that `CLOCK` finds it."""
         self.actors = actors
         self.names = names
         self.say = say
@@ -80,7 +74,8 @@ class Watch:
                 for number in range(len(self.actors)):
                     pulse = pulses.setdefault(number, _Pulse())
                     self._ask(number, pulse, turn_s, DEADLINE_S + starting_s)
-                _check_frames_arrive([pulses[number] for number in numbers.values()])
+                if all(_starved(pulses[number]) for number in numbers.values()):
+                    raise self._standstill(pulses)
         return [results[number] for number in calls]
 
     def _result(self, number: int, call: Any) -> Any:
@@ -88,9 +83,44 @@ class Watch:
             return ray.get(call)
         except RayTaskError as error:
             cause = error.cause
+            if isinstance(cause, FrameLost):
+                raise self._explain(cause) from None
             raise (cause if isinstance(cause, RunError) else RunError(str(error))) from None
         except RayError as error:
             raise HostLost(f"{self.names[number]} died") from error
+
+    def _explain(self, loss: FrameLost) -> HostLost:
+        """An actor's death breaks its connections too, and is then the better reason."""
+        sender, receiver = self.names[loss.sender], self.names[loss.receiver]
+        reason = f"the connection from {sender} to {receiver} {loss.what}"
+        if loss.what != BROKE:
+            return HostLost(reason)
+        try:
+            ray.get(self._question(loss.receiver), timeout=LOOK_S)
+        except GetTimeoutError:
+            return HostLost(reason)
+        except RayTaskError:  # it found a broken connection of its own
+            pass
+        except RayError:
+            return HostLost(f"{receiver} died")
+        return HostLost(f"{reason}: both are alive, but no frame has passed since")
+
+    def _standstill(self, pulses: dict[int, _Pulse]) -> HostLost:
+        answers = [pulse.answer or Doing() for pulse in pulses.values()]
+        cut = [
+            f", and those from {self.names[sender]} to {self.names[receiver]} do not arrive"
+            for sender in (*range(len(answers) - 1), CLOCK)
+            for receiver, count in answers[sender].sent.items()
+            if answers[receiver].received.get(sender, 0) < count
+        ]
+        return HostLost(
+            f"the hosts and the clock are alive, but no frame has passed between them for "
+            f"{2 * DEADLINE_S:g} s{cut[0] if cut else ''} "
+            "(nodes must reach each other on any TCP port)"
+        )
+
+    def _question(self, number: int) -> Any:
+        return self.actors[number].doing.options(concurrency_group=HEALTH).remote()
 
     def _ask(self, number: int, pulse: _Pulse, turn_s: float, deadline_s: float) -> None:
         if pulse.question is not None:
@@ -104,7 +134,7 @@ class Watch:
             pulse.answer, pulse.silent_s, pulse.excused_s = answer, 0.0, 0.0
             if answer.handler:
                 self._bear_with(number, answer.handler, pulse.same_s)
-        pulse.question = self.actors[number].doing.options(concurrency_group=HEALTH).remote()
+        pulse.question = self._question(number)
 
     def _judge_silence(self, number: int, pulse: _Pulse, deadline_s: float) -> None:
         """Native code that keeps Python's lock silences a host, so its node looks from outside."""
@@ -133,10 +163,6 @@ class Watch:
             self.say(f"Waiting for {name}, which is busy in {what}")
 
 
-def _check_frames_arrive(pulses: list[_Pulse]) -> None:
+def _starved(pulse: _Pulse) -> bool:
     """Twice the deadline, so that an actor that has hung is named first."""
-    if all(p.answer and p.answer.awaited is not None and p.same_s > 2 * DEADLINE_S for p in pulses):
-        raise HostLost(
-            f"the hosts and the clock are alive, but no frame has passed between them for "
-            f"{2 * DEADLINE_S:g} s (nodes must reach each other on any TCP port)"
-        )
+    return bool(pulse.answer and pulse.answer.waiting and pulse.same_s > 2 * DEADLINE_S)

@@ -1,0 +1,50 @@
+"""What a host and the clock have in common: one inbox, some outboxes, and a sign of life."""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import ray
+
+from gridtick.actors.hosting.transport import Inbox, Keys, Outbox
+
+
+class ActorLocation(NamedTuple):
+    address: str
+    node: str
+    pid: int
+
+
+class Doing(NamedTuple):
+    handler: str = ""  # the agent and the emulated time, if it is in one
+    waiting: bool = False  # for a frame
+    sent: Mapping[int, int] = {}  # how many frames, by receiver
+    received: Mapping[int, int] = {}  # by sender
+
+
+class Endpoint:
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.outboxes: dict[int, Outbox] = {}
+
+    def listen(self, keys: Keys) -> ActorLocation:
+        self.keys = keys
+        self.inbox = Inbox(ray.util.get_node_ip_address(), keys, self.number)
+        return ActorLocation(
+            self.inbox.address, ray.get_runtime_context().get_node_id(), os.getpid()
+        )
+
+    def connect(self, addresses: Mapping[int, str]) -> None:
+        self.outboxes = {
+            receiver: Outbox(address, self.keys, self.number, receiver)
+            for receiver, address in addresses.items()
+        }
+
+    def doing(self) -> Doing:
+        """A sign of life, from another thread. The wait may be for a lost frame, so it probes."""
+        if not self.outboxes:
+            return Doing()
+        for outbox in self.outboxes.values():
+            outbox.probe()
+        sent = {receiver: outbox.sent for receiver, outbox in self.outboxes.items()}
+        return Doing("", self.inbox.waiting, sent, dict(self.inbox.received))
