@@ -63,3 +63,14 @@ def test_every_scheduler_can_run_the_downlink(scheduler):
     scenario = commanded(every("50 ms"), downlink_scheduler=scheduler)
     result = run_inline(scenario, {"radio.devices.one.count": 3})
     assert result.summary["traffic"]["trip"]["delivered"] == 30
+
+
+def test_a_command_that_the_air_lost_is_sent_again():
+    scenario = commanded(every("10 s", offset="0 ms"), backhaul="wired")
+    link = ["device-0", "sbs-0"]
+    scenario["events"] = {
+        "cut": {"at": "0 ms", "do": "fail", "target": link},
+        "mend": {"at": "10 ms", "do": "restore", "target": link},
+    }
+    # It is sent at 1 ms, and again in its first subframe after 20 ms and the feedback's 0.5.
+    assert delivered(run_inline(scenario))["end_ns"].to_list() == [24 * MS]

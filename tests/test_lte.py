@@ -1,5 +1,7 @@
 """LTE timing, against delays worked out from its timeline by hand."""
 
+from math import exp, log10, prod, sqrt
+
 import polars as pl
 import pytest
 from support import MS, run_inline
@@ -85,6 +87,34 @@ def test_a_failed_block_is_sent_again_8_ms_later_and_combined():
     assert len(again) >= 28
     assert set(again) <= {8 * MS, 16 * MS, 24 * MS}
     assert again.median() == 16 * MS
+
+
+def block_loss(snr_db):
+    """The chance that a block at CQI 1 fails all four attempts, each adding its energy."""
+    threshold_db = 10 * log10(2**0.1523 - 1) + 3
+    margins_db = [snr_db + 10 * log10(copies) - threshold_db for copies in (1, 2, 3, 4)]
+    return prod(1 / (1 + 9 * exp(3 * margin_db)) for margin_db in margins_db)
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_a_packet_is_delivered_only_if_every_one_of_its_blocks_is(blocks):
+    result = run_inline(lone(every("100 ms", 27 * blocks), "40 s", **weak(-13)))
+    outcomes = result.packets["outcome"]
+    assert len(outcomes) == 400 and set(outcomes) == {"delivered", "harq_failed"}
+    # A block gets through 71% of the time, and three 36%. The band is three standard errors.
+    whole = (1 - block_loss(-13)) ** blocks
+    band = 3 * sqrt(whole * (1 - whole) / 400)
+    assert (outcomes == "delivered").mean() == pytest.approx(whole, abs=band)
+
+
+def test_a_lost_block_costs_exactly_the_packets_that_it_held():
+    scenario = lone({"model": "none"}, "3 s", **weak(-13))
+    burst = {"at": "0 s", "do": "burst", "target": "one", "packets": 300, "bytes": 9}
+    result = run_inline(scenario | {"events": {"b": burst}})
+    arrived = (result.packets.sort("number")["outcome"] == "delivered").to_numpy()
+    by_block = arrived.reshape(100, 3).sum(axis=1)  # 27 bytes are three packets
+    assert set(by_block) == {0, 3}
+    assert result.summary["radio"]["payload_bits"] == 8 * 9 * arrived.sum()
 
 
 def test_the_outer_loop_holds_block_errors_near_a_tenth():

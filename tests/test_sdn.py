@@ -8,7 +8,7 @@ import pytest
 from support import MS, run_inline
 
 
-def run(births_ms, preinstalled=False, **sdn):
+def run(births_ms, preinstalled=False, script=(), **sdn):
     """Each name in `births_ms` is a flow, which is critical if the name starts with "qos"."""
     commands = {
         name: {
@@ -40,7 +40,7 @@ def run(births_ms, preinstalled=False, **sdn):
         }
         | sdn,
         "centre": {"commands": commands},
-        "events": events,
+        "events": events | {f"scripted-{n}": event for n, event in enumerate(script)},
     }
     return run_inline(scenario)
 
@@ -156,3 +156,49 @@ def test_a_saturated_mind_shares_its_time_by_weight(weights, share):
     # Each class offers three times what the mind can take, so both have a backlog after the first
     # few messages. From then on, fair queuing is within one round (five messages) of its share.
     assert abs(qos - share * (qos + other)) <= 5
+
+
+def test_a_class_that_was_idle_has_saved_up_no_turns_at_the_mind():
+    births = {f"qos{number}": [10] for number in range(30)} | {"a": [22.2], "b": [22.3]}
+    flows = run(births, mind_service="1 ms", service_rate=10_000).flows
+    first, second = in_ms(flows, "end_ns")[-2:]
+    assert second - first == pytest.approx(5)  # four QoS messages go between them
+
+
+def test_the_mind_turns_away_what_it_has_no_place_for():
+    result = run({"a": [10], "b": [10.1], "c": [10.2]}, mind_service="5 ms", mind_queue=2)
+    assert by_birth(result.flows, "outcome") == ["answered", "answered", "rejected"]
+
+
+def test_a_packet_in_that_is_repeated_while_it_waits_is_served_once():
+    result = run({"a": [10]}, switch_retry="2 ms")
+    assert by_birth(result.flows, "attempts") == [3]
+    assert result.loads.filter(result.loads["held"] > 0)["time_ns"].to_list() == [12 * MS]
+
+
+def test_equal_controllers_are_chosen_at_random():
+    flows = run({"a": range(0, 90, 6)}, controllers=2, install_rules=False).flows
+    # All 15 go to one of the two once in 16,000 seeds.
+    assert len(flows) == 15 and flows["controller"].n_unique() == 2
+
+
+def test_a_change_of_speed_applies_to_the_rest_of_the_service_in_hand():
+    slow = {"at": "13 ms", "do": "change", "target": "controller-0", "service_rate": 100}
+    assert in_ms(run({"a": [10]}, script=[slow]).flows, "service_ns") == [1 + 5]
+
+
+def outage(target, start_ms, stop_ms):
+    times = {"fail": start_ms, "restore": stop_ms}
+    return [{"at": f"{at_ms} ms", "do": do, "target": target} for do, at_ms in times.items()]
+
+
+def test_a_controller_that_fails_loses_its_queue():
+    result = run({"a": [10], "b": [10.1], "c": [13]}, script=outage("controller-0", 12.5, 13))
+    assert by_birth(result.flows, "outcome") == ["in_flight", "in_flight", "answered"]
+    assert in_ms(result.flows, "setup_ns")[2] == 5
+
+
+@pytest.mark.parametrize(("preinstalled", "waits_ms"), [(False, [5, 0, 5]), (True, [0, 0, 0])])
+def test_a_switch_that_fails_keeps_only_its_preinstalled_rules(preinstalled, waits_ms):
+    result = run({"a": [10, 20, 60]}, preinstalled, outage("switch-0", 30, 31))
+    assert in_ms(result.packets, "core_rule_wait_ns") == waits_ms
