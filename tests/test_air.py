@@ -61,7 +61,7 @@ def two_sites(tmp_path, scheduler, **channel):
 
 def test_a_sender_of_another_site_interferes_while_it_sends(tmp_path):
     west, east = two_sites(tmp_path, AllGroups)
-    # SINRs are stored in dB as 32-bit floats. The interference is worth 15 dB and more.
+    # SINRs are stored in dB as 32-bit floats. The interference is worth over 10 dB.
     assert west == pytest.approx([snr(20, 2) / (1 + snr(120, 2)), snr(20, 2)] * 2, rel=1e-4)
     assert east == pytest.approx([snr(30, 2) / (1 + snr(130, 2))] * 2, rel=1e-4)
 

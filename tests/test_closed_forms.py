@@ -14,8 +14,14 @@ from gridtick.models.sdn.balancing import workloads
 from gridtick.scenarios.build import senders
 from gridtick.scenarios.schema import traffic
 
-#: Service rate a millisecond: mean wait in ms, with Beta(3, 4) gaps of 5 ms.
-BETA_M_1 = {0.25: 8.355, 0.4: 0.9657, 1: 0.03888}
+
+def g_m_1_wait_ms(rate):
+    """With Beta(3, 4) gaps of 5 ms, and `rate` services a ms: s = E[exp(-rate (1 - s) gap)]."""
+    x = (np.arange(2000) + 0.5) / 2000
+    density, busy = 60 * x**2 * (1 - x) ** 3, 0
+    for _ in range(500):
+        busy = np.mean(density * np.exp(-rate * (1 - busy) * 35 / 3 * x))
+    return busy / (rate * (1 - busy))
 
 
 def ideal_links(scheduler, users, duration):
@@ -65,10 +71,10 @@ def beta_gaps(rng, start_ns=0):
     return model
 
 
-@pytest.mark.parametrize(("rate", "wait_ms"), BETA_M_1.items())
-def test_beta_m_1_gives_the_known_waits(rate, wait_ms):
-    delay = beta_m_1(rate)
-    assert delay.queueing_ms == pytest.approx(wait_ms, rel=2e-4)  # they have four digits
+@pytest.mark.parametrize("rate", [0.25, 0.4, 1])
+def test_beta_m_1_gives_the_waits_of_g_m_1(rate):
+    delay, wait_ms = beta_m_1(rate), g_m_1_wait_ms(rate)
+    assert delay.queueing_ms == pytest.approx(wait_ms, rel=2e-4)  # the integral is a sum
     assert delay.total_ms == pytest.approx(wait_ms + 1 / rate, rel=2e-4)
     assert beta_m_1(rate / 10, gap_ms=50).queueing_ms == pytest.approx(10 * wait_ms, rel=2e-4)
 
@@ -87,7 +93,7 @@ def test_a_controller_fed_beta_gaps_waits_as_beta_m_1_says(monkeypatch):
     result = control_plane("100 s", 200, qos_share=1, service_rate=400, queue_limit=1000)
     # The standard error over 20,000 is 4%. Poisson gaps give 2.5 ms, and equal gaps 0.64.
     wait_ms = result.summary["control"]["qos"]["wait_ms"]["mean"]
-    assert wait_ms == pytest.approx(BETA_M_1[0.4], rel=0.13)
+    assert wait_ms == pytest.approx(g_m_1_wait_ms(0.4), rel=0.13)
 
 
 @pytest.mark.parametrize(("rate", "places", "within"), [(20, 20, 0.025), (16, 3, 0.02)])
@@ -165,6 +171,20 @@ def test_qs_splits_the_load_60_30_10():
     flows = control_plane("200 s", 10, switches=10, controllers=3, balancer="qs").flows
     shares = [(flows["controller"] == f"controller-{n}").mean() for n in range(3)]
     assert shares == pytest.approx([0.6, 0.3, 0.1], abs=0.035)  # 3 standard errors; a switch is 0.1
+
+
+def test_training_that_only_explores_meets_the_queues_of_m_m_1():
+    settings = {"duration": "1 s", "sdn.flows": {"rate": 24, "qos_share": 1}}
+    settings["policies.rl"] = {"arrivals": 30_000, "epsilon": 0, "k1": 1, "k2": 0}
+    rewards = [reward for _, reward, _ in run_inline("mind-paper", settings).series["training"]]
+    # At half load a controller holds 1, and 8 a second are on the wire for 10 ms. The standard
+    # error is 3%. Choosing well leaves under half as many ahead.
+    assert np.mean(rewards) == pytest.approx(-1.08, rel=0.1)
+
+
+def test_rl_trusts_no_state_in_which_it_has_not_tried_every_controller():
+    settings = {"duration": "10 s", "policies.rl.arrivals": 3}  # which update two Q-values
+    assert run_inline("mind-paper", settings).summary["control"]["balancer"]["fallback_share"] == 1
 
 
 def test_idle_time_costs_no_events():

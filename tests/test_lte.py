@@ -117,6 +117,16 @@ def test_a_lost_block_costs_exactly_the_packets_that_it_held():
     assert result.summary["radio"]["payload_bits"] == 8 * 9 * arrived.sum()
 
 
+def test_a_resent_block_keeps_its_group_and_packets_stay_in_order():
+    scenario = lone(every("4 ms", 20), "1 s", **weak(-6.5))
+    result = run_inline(scenario, {"radio.devices.one.count": 3}, trace="messages")
+    assert result.summary["radio"]["grants"]["harq"] > 20
+    # The cell has one group, so no two blocks may share a TTI.
+    assert not result.messages.filter(type="block")["due_ns"].is_duplicated().any()
+    for _, packets in delivered(result).group_by("source"):
+        assert packets["end_ns"].is_sorted() and packets["access_reorder_ns"].max() > 0
+
+
 def test_the_outer_loop_holds_block_errors_near_a_tenth():
     result = run_inline(lone(every("2 ms", 400), "4 s", **weak(11)), {"warmup": "1 s"})
     grants = result.summary["radio"]["grants"]

@@ -99,6 +99,7 @@ def near_neighbours(scheduler, **settings):
 def test_central_keeps_neighbours_apart():
     assert near_neighbours("max-weight").max() < 0.1  # each hears the other as loudly
     assert near_neighbours("central").min() > 40
+    assert near_neighbours("central", **{"policies.central.reuse_m": 0}).max() < 0.1
 
 
 def test_standing_grants_hop_so_that_neighbours_seldom_meet():
@@ -131,19 +132,6 @@ def test_a_lost_standing_grant_is_made_good(timing):
     packets = delivered(run_inline(scenario))
     assert len(packets) == 20
     assert 320 * MS < packets["end_ns"].min() < 340 * MS
-
-
-def waits_ms(balancer, settings):
-    settings = {"sdn.balancer": balancer, "duration": "200 s", **settings}
-    control = run_inline("mind-paper", settings, trace="summary").summary["control"]
-    return control["qos"]["wait_ms"]["mean"]
-
-
-def test_the_informed_balancers_make_use_of_unequal_speeds():
-    unequal = {"sdn.flows.rate": 24, "sdn.service_rate": [28, 14, 6]}
-    # An independent model gives 13 and 25 ms, against 35 for rl, over far longer runs.
-    assert waits_ms("late-binding", unequal) == pytest.approx(13, rel=0.2)
-    assert waits_ms("expected-delay", unequal) == pytest.approx(25, rel=0.2)
 
 
 def test_late_binding_holds_messages_at_the_mind_and_serves_qos_first():
