@@ -7,15 +7,17 @@ result.summary, result.packets
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gridtick import compiled as _compiled
+
 if TYPE_CHECKING:
-    from gridtick.actors.applications.custom import CustomAgent as Agent  # noqa: F401
+    from gridtick.actors.applications.custom import Application as Agent  # noqa: F401
     from gridtick.actors.hosting.embedded import embedded_ray as embedded_ray
     from gridtick.models.errors import InputError as InputError
     from gridtick.models.errors import RunError as RunError
-    from gridtick.models.radio.scheduling import Cell as Cell
+    from gridtick.models.radio.cell import Cell as Cell
+    from gridtick.models.radio.cell import User as User
     from gridtick.models.radio.scheduling import Decision as Decision
     from gridtick.models.radio.scheduling import Scheduler as Scheduler
-    from gridtick.models.radio.scheduling import User as User
     from gridtick.models.sdn.balancing import HOLD as HOLD
     from gridtick.models.sdn.balancing import POLL as POLL
     from gridtick.models.sdn.balancing import Arrival as Arrival
@@ -28,13 +30,15 @@ if TYPE_CHECKING:
     from gridtick.models.units import US as US
     from gridtick.models.units import Period as Period
     from gridtick.models.units import Time as Time
-    from gridtick.protocol.messages import Csi as Csi
-    from gridtick.protocol.messages import Message as Message
+    from gridtick.protocol.codec import Message as Message
+    from gridtick.protocol.radio import Csi as Csi
     from gridtick.recording.folder import Result as Result
     from gridtick.running.runner import resume as resume
     from gridtick.running.runner import run as run
     from gridtick.studies.sweeping import sweep as sweep
     from gridtick.studies.training import train as train
+
+_compiled.install()
 
 # Each name is imported when it is first used, so that a host, or `--help`, loads little.
 _HOMES = {
@@ -52,10 +56,10 @@ _HOMES = {
     "POLL": "models.sdn.balancing",
     "Traffic": "models.traffic.arrivals",
     "Agent": "actors.applications.custom",
-    "Message": "protocol.messages",
-    "Cell": "models.radio.scheduling",
+    "Message": "protocol.codec",
+    "Cell": "models.radio.cell",
     "Decision": "models.radio.scheduling",
-    "User": "models.radio.scheduling",
+    "User": "models.radio.cell",
     "Arrival": "models.sdn.balancing",
     "Choice": "models.sdn.balancing",
     "Load": "models.sdn.balancing",
@@ -64,7 +68,7 @@ _HOMES = {
     "US": "models.units",
     "Period": "models.units",
     "Time": "models.units",
-    "Csi": "protocol.messages",
+    "Csi": "protocol.radio",
 }
 
 
@@ -72,7 +76,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'gridtick' has no attribute {name!r}")
     return getattr(
-        import_module(f"gridtick.{_HOMES[name]}"), "CustomAgent" if name == "Agent" else name
+        import_module(f"gridtick.{_HOMES[name]}"), "Application" if name == "Agent" else name
     )
 
 

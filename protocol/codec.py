@@ -1,13 +1,15 @@
-"""How messages are encoded."""
+"""What a message is, and how it is encoded: as a msgpack array of its tag, then its fields.
 
+Field order is wire format. A change to it changes docs/protocol.md and `frames.VERSION`.
+"""
+
+import re
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import or_
-from typing import Any
+from typing import Any, ClassVar
 
-from msgspec import Raw, msgpack
-
-from gridtick.protocol.messages import MESSAGES, Message, Packet
+from msgspec import Struct, msgpack
 
 #: A message's id is (sender, counter); as one integer, `sender << ID_SHIFT | counter`.
 ID_SHIFT = 40
@@ -17,16 +19,44 @@ NO_CAUSE = -1
 Envelope = tuple[int, int, int, int, int, int, bytes]
 
 
+def tag_of(class_name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", class_name.rpartition(".")[2]).lower()
+
+
+class Message(Struct, array_like=True, tag=tag_of):
+    """The base of all messages. Its tag is the class name in snake case."""
+
+    #: Size on a real link. docs/protocol.md gives the source of each figure.
+    air_bits: ClassVar[int] = 0
+
+
+def tag(kind: type[Message]) -> str:
+    return str(kind.__struct_config__.tag)
+
+
 def plain(value: Any) -> Any:
-    """Users' NumPy numbers and arrays, as Python's own."""
+    """Compiled messages, and users' NumPy numbers and arrays, in Python's own types."""
     if not hasattr(value, "tolist"):
         raise TypeError(f"a {type(value).__name__} cannot be encoded")
     return value.tolist()
 
 
 encode: Callable[[Any], bytes] = msgpack.Encoder(enc_hook=plain).encode
-decode_packets: Callable[[Raw], list[Packet]] = msgpack.Decoder(list[Packet]).decode
 
 
-def message_decoder(extra: Sequence[type[Message]] = ()) -> Callable[[bytes], Message]:
-    return msgpack.Decoder(reduce(or_, (*MESSAGES, *extra))).decode
+def check_fields(message: Message) -> None:
+    """Raises if it could not be encoded, or not be decoded again."""
+    msgpack.decode(encode(message), type=type(message))
+
+
+def message_decoder(kinds: Sequence[type[Message]]) -> Callable[[bytes], Message]:
+    """A compiled message is read as its `__struct__`, which checks the types, and then made."""
+    by_struct: dict[type, Any] = {getattr(kind, "__struct__", kind): kind for kind in kinds}
+    read: Callable[[bytes], Message] = msgpack.Decoder(reduce(or_, by_struct)).decode
+
+    def decode(body: bytes) -> Message:
+        message = read(body)
+        kind = by_struct[type(message)]
+        return message if kind is type(message) else kind.from_struct(message)
+
+    return decode

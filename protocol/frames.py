@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, msgpack
 
-from gridtick.protocol.codec import Envelope
-from gridtick.protocol.messages import tag_of
+from gridtick.protocol.codec import Envelope, tag_of
 
 VERSION = 2
 CLOCK = -1  # in place of a host's number

@@ -2,19 +2,20 @@
 
 A stamp is a little-endian int64, `time_ns << 8 | part`. It says that the time since the stamp
 before it was spent on `part`. Packets in one block share their stamps, so some of them name times
-before a packet reached that hop; `results.parts` clips those. Only the stamps of parts in `FIRM`
+before a packet reached that hop; `recording.parts` clips those. Only the stamps of parts in `FIRM`
 are certain to be the packet's own.
 """
+# Compiled: see docs/compiled.md.
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from struct import Struct
 
 STAMP_BYTES = 8
+Stamps = bytes
 
 
-@dataclass(frozen=True, slots=True, eq=False)  # hashed by identity, as a cache's key
-class Hop:
+@dataclass(frozen=True, slots=True)
+class UplinkParts:
     """The part numbers of one radio hop, in the order that they happen."""
 
     request_wait: int
@@ -30,28 +31,28 @@ class Hop:
 
 
 @dataclass(frozen=True, slots=True)
-class DownlinkHop:
+class DownlinkParts:
     queue: int
     segments: int
     air: int
 
 
 PACKET_PARTS = (
-    *(f"access_{part}" for part in Hop.__match_args__),
-    *(f"backhaul_{part}" for part in Hop.__match_args__),
+    *(f"access_{part}" for part in UplinkParts.__match_args__),
+    *(f"backhaul_{part}" for part in UplinkParts.__match_args__),
     "backhaul_wire",
     "core_wire",
     "core_rule_wait",
     "downlink_wire",
-    *(f"downlink_backhaul_{part}" for part in DownlinkHop.__match_args__),
-    *(f"downlink_access_{part}" for part in DownlinkHop.__match_args__),
+    *(f"downlink_backhaul_{part}" for part in DownlinkParts.__match_args__),
+    *(f"downlink_access_{part}" for part in DownlinkParts.__match_args__),
     "unfinished",
 )
-ACCESS = Hop(*range(10))
-BACKHAUL = Hop(*range(10, 20))
+ACCESS = UplinkParts(*range(10))
+BACKHAUL = UplinkParts(*range(10, 20))
 BACKHAUL_WIRE, CORE_WIRE, RULE_WAIT, DOWNLINK_WIRE = range(20, 24)
-DOWN_BACKHAUL = DownlinkHop(*range(24, 27))
-DOWN_ACCESS = DownlinkHop(*range(27, 30))
+DOWN_BACKHAUL = DownlinkParts(*range(24, 27))
+DOWN_ACCESS = DownlinkParts(*range(27, 30))
 FIRM = (
     *(part for hop in (ACCESS, BACKHAUL) for part in (hop.air, hop.decode, hop.reorder)),
     *(BACKHAUL_WIRE, CORE_WIRE, RULE_WAIT, DOWNLINK_WIRE, DOWN_BACKHAUL.air, DOWN_ACCESS.air),
@@ -83,8 +84,8 @@ FLOW_PARTS = (
     MIND_TO_SWITCH,
 ) = range(10)
 
-pack2: Callable[[int, int], bytes] = Struct("<2q").pack
+_pack = Struct("<q").pack
 
 
 def stamp(time_ns: int, part: int) -> bytes:
-    return (time_ns << 8 | part).to_bytes(STAMP_BYTES, "little")
+    return _pack(time_ns << 8 | part)

@@ -28,6 +28,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import gridtick, ray
+from gridtick.compiled import why_not
 
 def refusal(**options):
     try:
@@ -38,6 +39,8 @@ def refusal(**options):
 said = {"small": refusal(workers=3)}
 with patch.object(ray, "__version__", "2.0.0"):
     said["ray"] = refusal()
+with patch("gridtick.actors.hosting.ray_engine.why_not", lambda: "" if why_not() else "no"):
+    said["build"] = refusal()
 other = Path("other", "numpy-1.0.dist-info")
 other.mkdir(parents=True)
 (other / "METADATA").write_text("Name: numpy\\nVersion: 1.0\\n")
@@ -130,7 +133,7 @@ def test_a_job_may_not_write_where_ray_will_delete(tmp_path, monkeypatch):
 
 
 def test_two_nodes_give_the_inline_results(nodes, files, inline):
-    options = ("--address", ADDRESS, "--trace", "messages", "--out", "run")
+    options = ("--address", ADDRESS, "--workers", 2, "--trace", "messages", "--out", "run")
     succeeded(nodes.python("-m", "gridtick", "run", "grid.toml", *options))
     result = gridtick.Result(files / "run")
     assert result.summary["run"]["nodes"] == 2
@@ -151,6 +154,7 @@ def test_a_cluster_too_small_or_on_other_versions_is_refused(nodes, files):
     said = json.loads((files / "said.json").read_text())
     assert "too small: it has 2 CPUs, and this run needs 3" in said["small"]
     assert "Version mismatch" in said["ray"] and "2.0.0" in said["ray"]
+    assert "on the node at" in said["build"] and "the same build" in said["build"]
     assert "numpy is 2." in said["numpy"] and "here it is 1.0" in said["numpy"]
     assert not (files / "refused").exists()
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from support import MS, US, run_inline
 
 from gridtick.actors.kernel.loop import Kernel
+from gridtick.models.radio.cell import Cell, User
 from gridtick.models.radio.schedulers import SCHEDULERS
 from gridtick.models.radio.schedulers.configured import Configured, groups_at
-from gridtick.models.radio.scheduling import Cell, User
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.protocol.codec import message_decoder
-from gridtick.protocol.messages import Grant
+from gridtick.protocol.radio import Grant
 from gridtick.scenarios.build.network import build
 from gridtick.scenarios.schema.loading import load
 
@@ -183,7 +183,7 @@ def grants_on_the_air(scenario):
     for end_ns in range(0, DURATION_MS * MS, 250 * US):  # no grant arrives as quickly as that
         kernel.run(end_ns)
         bodies |= {envelope[:2]: envelope[-1] for envelope in kernel.world().envelopes}
-    decode = message_decoder()
+    decode = message_decoder(kernel.message_types)
     messages = [(sender, decode(body)) for (sender, _), body in bodies.items()]
     grants = [(sender, message) for sender, message in messages if isinstance(message, Grant)]
     tallies = kernel.hand_over().tallies
@@ -194,7 +194,7 @@ def grants_on_the_air(scenario):
 @seeded
 @given(st.integers(1, 40), one_of(1, 2, 5, 10, 50), one_of(1, 2), st.randoms())
 def test_standing_grants_never_overlap(users, groups, frame_ttis, rng):
-    cell = Cell("sbs-0", [User(n, False, 1.0) for n in range(users)], groups, 1, frame_ttis)
+    cell = Cell("sbs-0", tuple(User(n, False, 1.0) for n in range(users)), groups, 1, frame_ttis)
     scheduler = Configured(cell, rng)
     scheduler.setup()
     held = Counter(

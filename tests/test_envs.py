@@ -3,7 +3,6 @@
 import gc
 import importlib
 import sys
-import weakref
 
 import gymnasium
 import numpy as np
@@ -15,6 +14,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test
 from support import MS, run_inline, tiny_joined
 
 import gridtick
+from gridtick.actors.kernel.loop import Kernel
 from gridtick.envs import MindEnv, RadioEnv, episode, mind, radio
 
 SMALL = {"radio.small_cells": 2, "duration": "60 ms"}
@@ -188,19 +188,19 @@ def test_the_minds_reward_adds_up_to_the_time_that_messages_spent():
 
 @pytest.mark.parametrize("kind", [RadioEnv, MindEnv])
 def test_200_resets_leave_nothing_behind(kind):
-    env, process, kernels = kind(tiny_joined()), psutil.Process(), weakref.WeakSet()
+    env, process = kind(tiny_joined()), psutil.Process()
 
     def usage_after(resets):
         for _ in range(resets):
             env.reset()
             env.step(env.advice())
-            kernels.add(env._episodes.episode.kernel)
         gc.collect()
         return sys.getallocatedblocks(), process.num_fds()
 
     blocks, files = usage_after(20)
+    kernels = sum(isinstance(each, Kernel) for each in gc.get_objects())
     more_blocks, more_files = usage_after(200)
-    assert len(kernels) == 1
+    assert sum(isinstance(each, Kernel) for each in gc.get_objects()) == kernels > 0
     assert more_files <= files
     assert more_blocks - blocks < 2000  # caches settle; one episode takes more than this
 

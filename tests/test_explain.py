@@ -86,6 +86,14 @@ def test_a_lone_packet_follows_the_timeline_worked_out_by_hand(lone):
     assert told == [("request", 11), ("grant", 15), ("block", 19)]
 
 
+def test_without_holds_the_wait_is_one_step_that_lists_its_flows_packet_ins(lone, tmp_path):
+    folder = shutil.copytree(lone.folder, tmp_path / "run")
+    (folder / "holds.parquet").unlink()
+    wire, wait = explain(gridtick.Result(folder), "device-0:0").steps[-2:]
+    assert (wire.length_ns / MS, wait.length_ns / MS, wait.steps) == (3 * 0.5, 2 * 6, [])
+    assert wait.why.endswith("ended meanwhile: switch-0:0, switch-1:0.")
+
+
 def tiles(steps, start_ns, stop_ns):
     edges = [*(step.start_ns for step in steps), stop_ns]
     lengths = [stop - start for start, stop in pairwise(edges)]

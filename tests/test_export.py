@@ -181,6 +181,18 @@ def test_diff_ignores_the_order_of_rows(run, tmp_path):
     assert "Every packet is the same" in text and "The scenarios are the same" in text
 
 
+def test_diff_compares_holds_only_if_both_runs_have_them(run, tmp_path):
+    folder = shutil.copytree(run.folder, tmp_path / "copy")
+    assert "Every hold is the same" in call("diff", run.folder, folder)
+    holds = run.holds.sort("start_ns")
+    holds[:-1].write_parquet(folder / "holds.parquet")
+    named = "is {source}:{number} behind {switch}:{xid},".format(**holds.row(-1, named=True))
+    assert f"hold that differs, of 1, {named}" in call("diff", run.folder, folder)
+    (folder / "holds.parquet").unlink()
+    text = call("diff", run.folder, folder)
+    assert "hold" not in text.split("The scenarios")[1] and "differs" not in text
+
+
 def test_no_command_runs_the_folders_code(run, tmp_path):
     folder = shutil.copytree(run.folder, tmp_path / "foreign")
     (folder / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")

@@ -1,6 +1,5 @@
 """A user's own classes run everywhere, are refused clearly, and the guide's examples work."""
 
-import dataclasses
 import json
 import shlex
 import sys
@@ -182,7 +181,10 @@ def test_the_guides_python_runs(folder, capsys):
 def test_the_guide_lists_every_field(name):
     ((_, rows),) = tables(GUIDE, f"`{name}`")
     listed = {word for row in rows for word in quoted(row[0]) if "(" not in word}
-    assert listed == {field.name for field in dataclasses.fields(getattr(gridtick, name))}
+    arguments = {"Cell": ("sbs-0", (), 5, 10), "Arrival": (0, True, 0, 1)}.get(name, (0, 1, 1))
+    view = getattr(gridtick, name)(*arguments)
+    public = (word for word in dir(view) if not word.startswith("_"))
+    assert listed == {word for word in public if not callable(getattr(view, word))}
 
 
 @pytest.mark.parametrize(

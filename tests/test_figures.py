@@ -1,10 +1,12 @@
 """Figures put their data where it belongs."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 
-from gridtick.figures import drawing
-from gridtick.figures.charts import Chart, Line
+from gridtick.figures import drawing, svg
+from gridtick.figures.charts import Chart, Line, Mark
 
 MEANS = Line("a", "red", [1, 2], [10, 400], [30, 100])
 
@@ -36,3 +38,19 @@ def test_a_pdf_has_no_date_and_takes_dollars_as_text():
     chart = Chart(name, name, name, [MEANS._replace(name=name)], categories=[name] * 3)
     one, other = (drawing.encode(drawing.panels([chart], name, name), "pdf") for _ in range(2))
     assert one == other and b"CreationDate" not in one
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_points_and_marks_stand_at_their_ticks(log):
+    line, marks = Line("a", "red", [1, 2, 5], [10, None, 30]), [Mark(2, "m", "m")]
+    page = ElementTree.fromstring(svg.inline(Chart("", "", "", [line], marks, True, log)))
+    ticks = {text.text: text.get("x") for text in reversed(list(page.iter("text")))}
+    dots = [dot.get("x") for dot in page.findall(".//g[@class='line']//use")]
+    assert dots == [ticks["1"], ticks["5"]]
+    assert page.find(".//g[@class='mark']/path").get("d").split()[1] == ticks["2"]
+
+
+def test_ten_thousand_marks_are_thinned_to_what_can_be_seen():
+    marks = [Mark(n / 5000, f"event-{n}", "") for n in range(10_000)]
+    text = svg.inline(Chart("", "", "", [MEANS], marks, from_zero=True))
+    assert 100 < text.count('class="mark"') < 500 and 3 < text.count("event-") < 10

@@ -7,12 +7,15 @@ from math import sqrt
 import pytest
 from support import MS, US, tiny_joined
 
+from gridtick.actors.kernel import records
 from gridtick.actors.kernel.agent import Agent
-from gridtick.actors.kernel.loop import Kernel, World
+from gridtick.actors.kernel.context import Context
+from gridtick.actors.kernel.loop import Kernel
 from gridtick.actors.kernel.windows import Windows
+from gridtick.actors.kernel.world import World
 from gridtick.models.errors import CausalityError, RunError
-from gridtick.protocol.codec import NO_CAUSE, encode
-from gridtick.protocol.messages import Carrier, Message, Transmission
+from gridtick.protocol.codec import NO_CAUSE, Message, encode
+from gridtick.protocol.radio import Carrier, Transmission
 from gridtick.scenarios.build.network import build
 from gridtick.scenarios.schema.loading import load
 
@@ -23,22 +26,28 @@ class Note(Message):
 
 class Probe(Agent):
     def __init__(self, id, name, seed):
-        super().__init__(id, name, seed)
+        super().__init__(Context(id, name, seed))
         self.seen = []
-        self.handlers |= {
-            Note: lambda now, sender, note: self.seen.append((now, *note.words)),
-            "ring": lambda now, word: self.seen.append((now, word)),
-            "do": lambda now, action: action(),
-        }
+
+    def on_message(self, now, sender, note):
+        self.seen.append((now, *note.words))
+
+    def on_timer(self, now, tag, data):
+        if tag == "ring":
+            self.seen.append((now, data))
+        elif tag == "do":
+            data()
+        else:
+            super().on_timer(now, tag, data)
 
 
 class Bench:
     def __init__(self, agents, seed=1):
         self.agents = [Probe(id, f"probe-{id}", seed) for id in range(agents)]
-        self.world = World(self.agents, message_types=[Note])
+        self.world = World([Note], self.agents)
 
     def link(self, sender, receiver, latency_ns, **impairments):
-        link = self.agents[sender].connect(receiver, "test", latency_ns)
+        link = self.agents[sender].context.connect(receiver, "test", latency_ns)
         for name, value in impairments.items():
             setattr(link, name, value)
         return link
@@ -47,7 +56,7 @@ class Bench:
         self.world.set_timer(time_ns, self.agents[agent], tag, data)
 
     def say(self, time_ns, link, *words):
-        self.at(time_ns, link.agent.id, "do", lambda: link.send(Note(list(words))))
+        self.at(time_ns, link.sender.id, "do", lambda: link.send(Note(list(words))))
 
     def run(self, end_ns=10**12):
         self.kernel = Kernel(self.world, {}, tracing=False)
@@ -86,7 +95,7 @@ def test_the_order_in_which_batches_arrive_takes_no_part(arrival):
 
 def test_a_timer_set_for_now_runs_in_this_instant_after_those_set_before():
     bench = Bench(1)
-    bench.at(5, 0, "do", lambda: bench.agents[0].set_timer(5, "ring", "second"))
+    bench.at(5, 0, "do", lambda: bench.agents[0].context.set_timer(5, "ring", "second"))
     bench.at(5, 0, "ring", "first")
     assert bench.run(6) == [(5, "first"), (5, "second")]
 
@@ -107,7 +116,7 @@ def test_no_latency_becomes_a_nanosecond():
 
 def test_a_timer_in_the_past_fails_the_run_and_names_the_agent():
     bench = Bench(2)
-    bench.at(2 * MS, 1, "do", lambda: bench.agents[1].set_timer(2 * MS - 1, "ring"))
+    bench.at(2 * MS, 1, "do", lambda: bench.agents[1].context.set_timer(2 * MS - 1, "ring"))
     with pytest.raises(RunError, match=r"(?s)probe-1 at 2 ms.*set for the past"):
         bench.run()
 
@@ -157,7 +166,7 @@ def test_loss_takes_its_share_and_each_is_counted():
     bench = impaired(loss=0.25)
     lost = SENDS - len(bench.agents[0].seen)
     assert abs(lost - SENDS / 4) < 4 * sqrt(SENDS * 0.25 * 0.75)  # 4 σ of a binomial
-    assert bench.kernel.hand_over().counts["lost.note"] == lost
+    assert bench.kernel.hand_over().counts[records.lost("note")] == lost
 
 
 def test_jitter_is_uniform_and_only_ever_adds():
@@ -199,7 +208,7 @@ def test_a_cut_link_loses_what_is_sent_meanwhile():
     bench.at(12, 1, "change_link", (0, {"cut": True}))
     bench.at(22, 1, "change_link", (0, {"cut": False}))
     assert bench.run() == [(15, 10), (35, 30)]
-    assert bench.kernel.hand_over().counts["lost.note"] == 1
+    assert bench.kernel.hand_over().counts[records.lost("note")] == 1
 
 
 def windows_over(times_ns, stops, lookahead_ns):
@@ -213,7 +222,7 @@ def windows_over(times_ns, stops, lookahead_ns):
         opened.append((kernel.next_ns, end_ns))
         kernel.run(end_ns)
 
-    windows = Windows(0, stops, lookahead_ns, realtime=False)
+    windows = Windows(0, stops, MS, lookahead_ns, realtime=False)
     while windows.now < stops[-1]:
         windows.epoch(lambda: kernel.next_ns, run)
     assert [now for now, _ in bench.agents[0].seen] == [t for t in times_ns if t < stops[-1]]
@@ -245,10 +254,9 @@ def test_idle_time_is_skipped():
 def test_the_air_refuses_a_block_out_of_its_subframe(sender, carrier, sent_tti, named_tti):
     world = build(load(tiny_joined(), None)).world
     agent = next(agent for agent in world.agents if agent.name == sender)
-    air = next(link for link in agent.links if link.kind == "air")
-    parent = next(link.receiver for link in agent.links if link.kind == "request")
-    block = Transmission(carrier, parent, named_tti, [0], 0, 0, 0, [])
-    agent.handlers["intrude"] = lambda now, data: air.send(block)
-    world.set_timer(sent_tti * MS, agent, "intrude")
+    air = next(link for link in agent.context.links if link.kind == "air")
+    parent = next(link.receiver for link in agent.context.links if link.kind == "request")
+    body = encode(Transmission(carrier, parent, named_tti, [0], 0, 0, 0, []))
+    world.envelopes.append((agent.id, 1, air.receiver, sent_tti * MS + 1, 0, NO_CAUSE, body))
     with pytest.raises(RunError, match=f"sent for TTI {named_tti}, out of its subframe"):
         Kernel(world, {}, tracing=False).run(10 * MS)

@@ -9,10 +9,10 @@ from typing import ClassVar
 import pytest
 from support import MS, run_inline
 
+from gridtick.models.radio.cell import Cell, User
 from gridtick.models.radio.schedulers.dmq import Dmq
-from gridtick.models.radio.scheduling import Cell, User
 from gridtick.models.sdn import training
-from gridtick.protocol.messages import Csi
+from gridtick.protocol.radio import Csi
 
 
 class Watched(Dmq):
@@ -58,7 +58,8 @@ def shares(actions, start, stop):
 
 def test_dmq_updates_by_eq_11_with_the_reward_of_eq_8_to_10():
     users = [User(index, index < 2, 225.0) for index in range(3)]
-    cell = Cell("sbs-0", users, groups=1, rbs_per_group=10, free=[0])
+    cell = Cell("sbs-0", tuple(users), groups=1, rbs_per_group=10)
+    cell.free = [0]
     dmq = Dmq(cell, Random(1))
     dmq.epsilon = 1.0
     dmq.setup()

@@ -20,9 +20,9 @@ from pyof.v0x04.symmetric.hello import Hello
 
 from gridtick.actors.sdn.real.session import Broken, Datapath, Session
 from gridtick.models.sdn.flow_table import FlowTable
-from gridtick.protocol.messages import Match, PacketIn
 from gridtick.protocol.openflow import codec as of
 from gridtick.protocol.openflow import ethernet
+from gridtick.protocol.sdn import Match, PacketIn
 
 Fields = flow_match.OxmOfbMatchField
 QUICK = settings(max_examples=150, derandomize=True, database=None, deadline=None)

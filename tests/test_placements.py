@@ -42,12 +42,14 @@ CASES = {"tiny": {}, "rough": ROUGH}
 
 @cache
 def inline(case):
+    """Traced, so that every message is encoded and no agent can share an object with another."""
     return run_inline(tiny_joined(), CASES[case], trace="messages")
 
 
 def assert_same(result, expected):
     """Tables first, because they show where two runs part."""
-    for table in ("messages", "packets", "flows", "loads", "learning"):
+    traced = ["messages"] * (result.summary["run"]["trace"] == "messages")
+    for table in (*traced, "packets", "flows", "holds", "loads", "learning"):
         assert len(getattr(expected, table)) > 0
         assert_frame_equal(getattr(result, table), getattr(expected, table), check_exact=True)
     assert result.events == expected.events != []
@@ -56,19 +58,21 @@ def assert_same(result, expected):
 
 
 @pytest.mark.parametrize(
-    ("case", "placement", "workers", "hosts"),
+    ("case", "placement", "workers", "hosts", "trace"),
     [
-        ("tiny", "packed", 1, 1),
-        ("tiny", "packed", 2, 2),
-        ("tiny", "packed", 3, 3),
-        ("tiny", "agent", None, 13),
-        ("rough", "packed", 4, 4),  # each site, and the SDN
-        ("rough", "cell", None, 6 + 3 + 3 + 6),  # cells, eNBs, media, and the SDN with the centre
+        ("tiny", "packed", 1, 1, "packets"),
+        ("tiny", "packed", 2, 2, "messages"),
+        ("tiny", "packed", 3, 3, "packets"),
+        ("tiny", "agent", None, 13, "messages"),
+        ("rough", "packed", 4, 4, "packets"),  # each site, and the SDN
+        ("rough", "cell", None, 6 + 3 + 3 + 6, "messages"),  # cells, eNBs, media, and the rest
     ],
 )
-def test_every_placement_gives_the_inline_traces(shared_ray, case, placement, workers, hosts):
+def test_every_placement_gives_the_inline_traces(
+    shared_ray, case, placement, workers, hosts, trace
+):
     result = gridtick.run(
-        tiny_joined(), CASES[case], placement=placement, workers=workers, trace="messages"
+        tiny_joined(), CASES[case], placement=placement, workers=workers, trace=trace
     )
     assert result.summary["run"]["ray_actors"] == hosts + 1  # and the clock
     assert_same(result, inline(case))
@@ -126,7 +130,7 @@ def test_a_scheduler_leaves_the_layout_and_the_arrivals_as_they_were(scheduler):
     def first_reports(result):
         """A link's SNR, shadowing included, as its sender knows it before anything is sent."""
         world = build(load(result.folder / "scenario.toml", None)).world
-        return [a.uplink.radio.snr_db for a in world.agents if a.name.startswith("device")]
+        return [a.uplink_sender.stream.snr_db for a in world.agents if a.name.startswith("device")]
 
     one, other = inline("rough"), run_inline(tiny_joined(), ROUGH | {"radio.scheduler": scheduler})
     assert one.summary["digest"] != other.summary["digest"]
@@ -148,7 +152,7 @@ def test_a_scheduler_leaves_the_layout_and_the_arrivals_as_they_were(scheduler):
 )
 def test_packed_cuts_no_link_under_half_a_millisecond(settings):
     plan = build(load(tiny_joined(), {"radio.sites": 3} | settings))
-    links = [link for agent in plan.world.agents for link in agent.links]
+    links = [link for agent in plan.world.agents for link in agent.context.links]
     scripted = {"csi"} if "events.quick" in settings else set()
     quick = [link for link in links if link.latency_ns < 500 * US or link.kind in scripted]
     assert quick or not settings
@@ -156,7 +160,16 @@ def test_packed_cuts_no_link_under_half_a_millisecond(settings):
         hosts = place(plan.world, plan.affinities, "packed", workers, 2)
         assert set(hosts) == set(range(max(hosts) + 1))
         assert max(hosts) < (workers or 2)
-        assert all(hosts[link.agent.id] == hosts[link.receiver] for link in quick)
+        assert all(hosts[link.sender.id] == hosts[link.receiver] for link in quick)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "cores", "hosts"),
+    [("microgrid", {}, 64, 1), ("city", {"radio.sites": 3}, 64, 1), ("city", {}, 2, 2)],
+)
+def test_by_default_only_a_large_network_gets_more_than_one_host(scenario, settings, cores, hosts):
+    plan = build(load(scenario, settings))
+    assert len(set(place(plan.world, plan.affinities, "packed", None, cores))) == hosts
 
 
 def test_agent_is_refused_up_front_when_memory_cannot_hold_it(monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import MS
 
-from gridtick.models.traffic.arrivals import Schedule
+from gridtick.models.traffic.schedule import Schedule
 from gridtick.models.units import NEVER
 from gridtick.scenarios.schema import traffic
 from gridtick.scenarios.schema.tables import Senders

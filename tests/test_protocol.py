@@ -10,8 +10,8 @@ import pytest
 from pages import blocks, page, quoted, tables
 
 import gridtick
-from gridtick.actors.kernel.loop import Kernel
-from gridtick.protocol import codec, frames, messages, stamps
+from gridtick.protocol import catalogue, codec, frames, packets, radio, scheduling, sdn, stamps
+from gridtick.recording import trace
 
 PAGE = "docs/protocol.md"
 LAYOUTS = {
@@ -19,9 +19,9 @@ LAYOUTS = {
     for heading, rows in tables(PAGE, "Field")
     for name in quoted(heading)
 }
-MESSAGES = {kind.__struct_config__.tag: kind for kind in messages.MESSAGES}
+MESSAGES = {kind.__struct_config__.tag: kind for kind in catalogue.MESSAGES}
 FRAMES = {kind.__struct_config__.tag: kind for kind in get_args(frames.HostFrame)}
-RECORDS = {"Packet": messages.Packet, "Match": messages.Match, "UserReport": messages.UserReport}
+RECORDS = {"Packet": packets.Packet, "Match": sdn.Match, "UserReport": scheduling.UserReport}
 SCALARS = {"int": int, "bool": bool, "float": float, "bin": bytes}
 
 #: Two sites with a downlink and a small, slow SDN, so that every type of message comes up.
@@ -94,14 +94,14 @@ def overheard():
         "rerouted": {"events.e": {"at": "9 ms", "do": "fail", "target": ["switch-0", "switch-3"]}},
     }
     for name, settings in choices.items():
-        bodies, trace = [], Kernel._trace
+        bodies, tabulate = [], trace.messages_table
 
-        def listen(kernel, envelope, *rest, bodies=bodies, trace=trace):
-            bodies.append(envelope[-1])
-            trace(kernel, envelope, *rest)
+        def listen(traced, agents, bodies=bodies, tabulate=tabulate):
+            bodies += [each.envelope[-1] for each in traced]
+            return tabulate(traced, agents)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Kernel, "_trace", listen)
+            patch.setattr(trace, "messages_table", listen)
             result = gridtick.run(BUSY, settings, placement="inline", trace="messages")
         runs[name] = result.summary, bodies
     return runs
@@ -121,7 +121,9 @@ def test_fields_are_in_the_order_of_the_page(name):
 @pytest.mark.parametrize("tag", [*MESSAGES, *FRAMES])
 def test_what_a_peer_writes_from_the_page_is_understood_and_written_back_alike(tag):
     data = msgpack.packb([tag, *example(tag)])
-    ours = (frames.decode_frame if tag in FRAMES else codec.message_decoder())(data)
+    ours = (frames.decode_frame if tag in FRAMES else codec.message_decoder(catalogue.MESSAGES))(
+        data
+    )
     assert type(ours) is (MESSAGES | FRAMES)[tag]
     assert codec.encode(ours) == data
     assert decode(codec.encode(ours))[0] == tag
@@ -142,7 +144,7 @@ def test_a_peer_reads_every_message_of_a_real_run(overheard):
 def test_the_worked_example():
     (text,) = blocks(PAGE, "text")
     data = bytes.fromhex("".join(re.split(r" {2,}", line)[0] for line in text.splitlines()))
-    assert data == codec.encode(messages.Grant(7, [0, 3], 6_500_000))
+    assert data == codec.encode(radio.Grant(7, [0, 3], 6_500_000))
     assert f"takes {len(data)} wire bytes" in page(PAGE)
 
 

@@ -60,7 +60,7 @@ def test_each_overrun_has_its_cause(monkeypatch, cause):
 
     fake = SimpleNamespace(perf_counter_ns=lambda: wall.ns, monotonic=lambda: 0, sleep=sleep)
     monkeypatch.setattr(windows, "time", fake)
-    clock = windows.Windows(0, [5 * MS, 10 * MS], NEVER, realtime=True)
+    clock = windows.Windows(0, [5 * MS, 10 * MS], MS, NEVER, realtime=True)
     clock.epoch(lambda: clock.now, step)
     if cause == "handing_over_records":
         wall.ns = 8 * MS

@@ -176,20 +176,6 @@ def test_a_host_that_always_dies_fails_the_run(shared_ray, tmp_path, monkeypatch
     assert gridtick.Result(tmp_path / "run").summary["status"] == "failed"
 
 
-def test_frames_that_never_arrive_fail_the_run(shared_ray, impatient, monkeypatch):
-    """As behind a firewall. Here the host listens where the clock does not send."""
-    load = ray_engine.RayEngine._load
-
-    def load_then_change_keys(self):
-        load(self)
-        self.watch.get({0: self.actors[0].listen.remote(ray_engine.new_keys())})
-
-    monkeypatch.setattr(ray_engine.RayEngine, "_load", load_then_change_keys)
-    monkeypatch.setattr(driver, "RESTARTS", 0)
-    with pytest.raises(gridtick.RunError, match="alive, but no frame has passed"):
-        gridtick.run(tiny_joined(), workers=1)
-
-
 def test_a_slow_policy_is_waited_for(shared_ray, impatient, tmp_path):
     """It outlasts every deadline asleep, and then again in native code that keeps Python's lock."""
     native = "any(map((time.time() + {}).__lt__, iter(time.time, None)))"
@@ -268,7 +254,7 @@ def test_only_slow_checkpoints_are_taken_less_often(monkeypatch, freezing_s, wri
         monkeypatch.setattr(module, "time", clock)
     monkeypatch.setattr(engine, "freeze", freeze)
     monkeypatch.setattr(checkpoints.Checkpoints, "save", save)
-    monkeypatch.setattr(Kernel, "hand_over", hand_over)
+    monkeypatch.setattr(engine.HostedKernel, "hand_over", hand_over)
     monkeypatch.setattr(Statistics, "stops", range(0, 101 * MS, MS))
     run_inline(tiny_joined(), {"duration": "100 ms"})
     assert gaps_s[:3] == [30, gap_s, gap_s]

@@ -8,13 +8,18 @@ import shutil
 import subprocess
 
 import pytest
+from matplotlib import rc_context
 from support import run_inline, tiny_joined
 
 import gridtick
 from gridtick.inspecting import facts, report
-from gridtick.inspecting.report import charts
 
-NAMES = ["<script>alert(1)</script>", '=1+1" onload="x', "'Zähler 電", "</title></svg><img src=x>"]
+NAMES = [
+    "<script>alert(1)</script>",
+    '=1+1" onload="x',
+    r"'Zähler 電 $\x$",
+    "</title></svg><img src=x>",
+]
 # Runs in a page beside the report, since the report allows no script of its own.
 PROBE = """<iframe src="report.html" width="1200" height="900"></iframe><pre></pre><script>
 onload = () => {
@@ -31,9 +36,9 @@ onload = () => {
     traffic: all("#traffic tr").map(row => [...row.cells].map(cell => cell.innerText)),
     bars: all(".bar").map(bar => box(bar.lastElementChild).right - box(bar).left),
     charts: all("svg:not(.map)").map(svg => ({
-      labels: [".x", ".y"].map(axis => svg.querySelector(axis).textContent),
-      marks: [...svg.querySelectorAll(".mark")].map(each => each.textContent),
-      drawn: [...svg.querySelectorAll("g")].map(each => each.getBBox())
+      labels: [".x", ".y"].map(axis => svg.querySelector(axis).textContent.trim()),
+      marks: [...svg.querySelectorAll(".mark")].map(each => each.textContent.trim()),
+      drawn: [...svg.querySelectorAll(".plot, .line")].map(each => each.getBBox())
         .map(b => [b.x, b.y, b.x + b.width, b.y + b.height]),
     })),
   });
@@ -120,21 +125,20 @@ def test_charts_have_units_stay_inside_their_axes_and_mark_events(seen):
     for chart in seen["charts"]:
         assert re.search(r"\((s|ms, log scale|thousands)\)", chart["labels"][0])
         assert re.search(r"\(.+\)|packets|Packet-ins", chart["labels"][1])
-        assert chart["drawn"]
-        for left, top, right, bottom in (map(round, box) for box in chart["drawn"]):
-            assert charts.LEFT <= left <= right <= charts.RIGHT
-            assert charts.TOP <= top <= bottom <= charts.BOTTOM
+        plot, *lines = chart["drawn"]
+        assert lines
+        for left, top, right, bottom in lines:
+            assert plot[0] <= left <= right <= plot[2] and plot[1] <= top <= bottom <= plot[3]
         if chart["labels"][0] == "emulated time (s)":
             assert chart["marks"] == [f"{NAMES[0]}: fail controller-1"]
 
 
-@pytest.mark.parametrize("log", [False, True])
-def test_points_and_marks_stand_at_their_ticks(log):
-    line = charts.Line("a", "red", [1, 2, 5], [10, None, 30])
-    chart = charts.chart("", "", "", [line], [charts.Mark(2, "", "")], log)
-    x, y = ({label: at for at, label in ticks} for ticks in (chart.x_ticks, chart.y_ticks))
-    assert chart.paths[0][2:] == ("", f"M{x['1']} {y['10']}h0M{x['5']} {y['30']}h0")
-    assert x["1"] < chart.marks[0].at == x["2"] < x["5"] and y["30"] < y["10"]
+def test_the_page_is_the_same_each_time_and_repeats_no_id(run):
+    text = page_of(run.folder)
+    with rc_context({"axes.facecolor": "red", "svg.fonttype": "path"}):  # a user's own settings
+        assert page_of(run.folder) == text
+    ids = re.findall(r' id="([^"]+)"', text)
+    assert len(ids) == len(set(ids))
 
 
 def test_the_layouts_guarded_names_are_read_back(run):

@@ -6,8 +6,8 @@ from random import Random
 import pytest
 from support import MS
 
+from gridtick.models.radio.cell import Cell, User
 from gridtick.models.radio.schedulers import SCHEDULERS
-from gridtick.models.radio.scheduling import Cell, User
 
 USERS, GROUPS, RBS, GROUP_BYTES = 7, 5, 10, 225.0
 CRITICAL = range(3)

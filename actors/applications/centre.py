@@ -1,54 +1,65 @@
 """The control centre: where packets end, and where commands and replies start."""
+# Compiled: see docs/compiled.md.
 
-from collections import defaultdict
+from typing import Any
 
-from gridtick.actors.applications.sources import Answering, Source, deliver
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.applications.sources import Source
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context, Link
 from gridtick.models.units import NEVER
-from gridtick.protocol.messages import Frame, Packet
+from gridtick.protocol.codec import Message
+from gridtick.protocol.packets import Frame, Packet
 from gridtick.protocol.stamps import CORE_WIRE, stamp
 
 
 class Centre(Agent):
-    def __init__(self, id: int, name: str, seed: int) -> None:
-        super().__init__(id, name, seed)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
         self.commands: list[Source] = []
-        self.answers: dict[int, Answering] = {}  # by the device that asks
+        self.replies: dict[int, tuple[Source, int]] = {}  # by the device that asks; with the size
         self.routes: dict[int, Link] = {}  # by device
-        self.handlers |= {Frame: self.on_frame, "command": self.on_command}
 
-    def start(self, now: int, data: None) -> None:
-        for index, source in enumerate(self.commands):
-            source.draw()
-            self.on_command(now, index)
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        if type(message) is Frame:
+            self._on_frame(now, message)
+        else:
+            super().on_message(now, sender, message)
 
-    def on_command(self, now: int, index: int) -> None:
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        if tag == "command":
+            self._command(now, data)
+        else:
+            super().on_timer(now, tag, data)
+
+    def start(self, now: int) -> None:
+        for index in range(len(self.commands)):
+            self.commands[index].draw()
+            self._command(now, index)
+
+    def _command(self, now: int, index: int) -> None:
         source = self.commands[index]
-        self.forward(source.take(now))
+        self._forward(source.take(now))
         if source.next_ns < NEVER:
-            self.set_timer(source.next_ns, "command", index)
+            self.context.set_timer(source.next_ns, "command", index)
 
-    def on_frame(self, now: int, sender: int, frame: Frame) -> None:
+    def _on_frame(self, now: int, frame: Frame) -> None:
+        mine: list[Packet] = []
+        onward: list[Packet] = []
         stamps = stamp(now, CORE_WIRE)
-        mine, onward = [], []
         for packet in frame.packets:
-            packet.stamps += stamps
             if packet.destination != self.id:  # with no SDN, the centre joins the sites
-                onward.append(packet)
+                onward.append(packet.stamped(stamps))
                 continue
             mine.append(packet)
-            if answering := self.answers.get(packet.source):
-                onward.append(answering.source.answer(now, packet, answering.bytes))
-        deliver(self, now, mine)
-        self.forward(onward)
+            if self.replies and packet.source in self.replies:
+                source, size = self.replies[packet.source]
+                onward.append(source.make(now, size, packet.born_ns))
+        self.context.deliver(mine, stamps)
+        self._forward(onward)
 
-    def hand_over(self) -> None:
-        for source in (*self.commands, *(each.source for each in self.answers.values())):
-            source.hand_over()
-
-    def forward(self, packets: list[Packet]) -> None:
-        frames: dict[Link, list[Packet]] = defaultdict(list)
+    def _forward(self, packets: list[Packet]) -> None:
+        frames: dict[Link, list[Packet]] = {}
         for packet in packets:
-            frames[self.routes[packet.destination]].append(packet)
+            frames.setdefault(self.routes[packet.destination], []).append(packet)
         for link, together in frames.items():
             link.send(Frame(together))

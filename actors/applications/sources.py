@@ -1,18 +1,16 @@
-"""Where packets are born, and where they end."""
+"""Where packets are born."""
+# Compiled: see docs/compiled.md.
 
-from dataclasses import dataclass, field
-from itertools import repeat
-from typing import NamedTuple
+from typing import final
 
-from gridtick.actors.kernel.agent import Agent
-from gridtick.actors.kernel.records import Outcome
-from gridtick.models.traffic.arrivals import Schedule
+from gridtick.actors.kernel.context import Context
+from gridtick.models.integers import Integers
+from gridtick.models.traffic.schedule import Schedule
 from gridtick.models.units import NEVER
-from gridtick.protocol.codec import ID_SHIFT
-from gridtick.protocol.messages import Packet
+from gridtick.protocol.packets import Packet
 
 
-@dataclass(slots=True)
+@final
 class Source:
     """One agent's packets of one group to one destination.
 
@@ -20,64 +18,49 @@ class Source:
     packets can be told apart and counted off by number alone.
     """
 
-    agent: Agent
-    group: int
-    destination: int
-    udp_port: int
-    schedule: Schedule
-    number: int = 0
-    stride: int = 1
-    next_ns: int = NEVER
-    unborn: list[Packet] = field(default_factory=list)  # the next to be born comes last
-    noted: int = 0  # how many births are in the records
+    def __init__(
+        self, context: Context, group: int, destination: int, udp_port: int, schedule: Schedule
+    ) -> None:
+        self.context = context
+        self.group = group
+        self.destination = destination
+        self.udp_port = udp_port
+        self.schedule = schedule
+        self.number = 0
+        self.stride = 1
+        self.next_ns = NEVER
+        self.drawn = Integers()  # times and sizes in turn; in bulk, drawing is far cheaper
+        self.place = 0  # of the next to be born
 
     def draw(self) -> None:
-        """Makes the next few packets ahead of their birth: in bulk, that is far cheaper."""
+        times_ns: list[int]
+        sizes: list[int]
         times_ns, sizes = self.schedule.draw()
+        self.drawn.size = self.place = 0
+        self.drawn.extend_by(2 * len(sizes))
+        values = self.drawn.values
+        for place in range(len(sizes)):
+            values[2 * place] = times_ns[place]
+            values[2 * place + 1] = sizes[place]
         self.next_ns = times_ns[0] if sizes else NEVER
-        first = self.number
-        self.number += len(sizes) * self.stride
-        numbers = range(first, self.number, self.stride)
-        same = map(repeat, (self.group, self.destination, self.udp_port))
-        self.unborn += map(Packet, repeat(self.agent.id), numbers, *same, sizes, times_ns)
-        self.unborn.reverse()
 
     def take(self, now: int) -> list[Packet]:
         """The packets born by `now`. An agent need not wake for each birth."""
-        born, unborn = [], self.unborn
+        packets: list[Packet] = []
         while self.next_ns <= now:
-            born.append(unborn.pop())
-            if unborn:
-                self.next_ns = unborn[-1].born_ns
+            packets.append(self.make(self.next_ns, self.drawn.values[self.place + 1], -1))
+            self.place += 2
+            if self.place < self.drawn.size:
+                self.next_ns = self.drawn.values[self.place]
             else:
                 self.draw()
-        return born
+        return packets
 
-    def hand_over(self) -> None:
-        """Records the births since the last call."""
-        made, lane = divmod(self.number, self.stride)
-        born, key = made - len(self.unborn), self.agent.id << ID_SHIFT | lane
-        births = range(key + self.noted * self.stride, key + born * self.stride, self.stride)
-        self.agent.kernel.records.packets.births += births
-        self.noted = born
-
-    def answer(self, now: int, question: Packet, size: int) -> Packet:
-        source, number = self.agent.id, self.number
-        self.number += self.stride
-        return Packet(
-            source, number, self.group, self.destination, self.udp_port, size, now,
-            question_ns=question.born_ns,
+    def make(self, born_ns: int, size: int, question_ns: int) -> Packet:
+        packet = Packet(
+            self.context.id, self.number, self.group, self.destination, self.udp_port, size,
+            born_ns, b"", question_ns,
         )  # fmt: skip
-
-
-class Answering(NamedTuple):
-    source: Source
-    bytes: int
-
-
-def deliver(agent: Agent, now: int, packets: list[Packet]) -> None:
-    agent.kernel.records.end_packets(now, agent.id, packets, Outcome.DONE)
-
-
-def drop(agent: Agent, now: int, packets: list[Packet], why: Outcome) -> None:
-    agent.kernel.records.end_packets(now, agent.id, packets, why)
+        self.number += self.stride
+        self.context.note_birth(packet)
+        return packet

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from gridtick.actors.hosting.embedded import embedded_ray
+from gridtick.compiled import why_not
 from gridtick.models.errors import InputError
 
 _JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -76,6 +76,8 @@ def ray_at(address: str | None) -> AbstractContextManager[None]:
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
     """Ships the gridtick package, and nothing else. A job with `py_modules` brings its own."""
+    from unittest.mock import patch
+
     import ray
     from ray._private import ray_constants
 
@@ -85,9 +87,8 @@ def _joined(address: str) -> Iterator[None]:
     with TemporaryDirectory() as scratch:
         package = Path(scratch, "gridtick")
         # A copy, since Ray would not follow a checkout's symbolic links.
-        shutil.copytree(
-            Path(__file__).parents[2], package, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        unused = shutil.ignore_patterns("__pycache__", *["_built"] * bool(why_not()))
+        shutil.copytree(Path(__file__).parents[2], package, ignore=unused)
         shipped = {} if "py_modules" in _job_environment() else {"py_modules": [str(package)]}
         try:
             with patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):

@@ -17,7 +17,6 @@ from importlib import import_module
 from pathlib import Path
 from subprocess import PIPE, Popen
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import psutil
 
@@ -32,6 +31,8 @@ def embedded_ray() -> Iterator[None]:
 
     Runs inside the block share it, and so save its start-up time.
     """
+    from unittest.mock import patch
+
     import ray
     from ray._private import ray_constants
 

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import ray
 
 from gridtick.actors.hosting.transport import Inbox, Keys, Outbox
+from gridtick.compiled import why_not
 
 
 class ActorLocation(NamedTuple):
     address: str
     node: str
     pid: int
+    uncompiled: str  # why, if it is
 
 
 class Doing(NamedTuple):
@@ -31,7 +33,7 @@ class Endpoint:
         self.keys = keys
         self.inbox = Inbox(ray.util.get_node_ip_address(), keys, self.number)
         return ActorLocation(
-            self.inbox.address, ray.get_runtime_context().get_node_id(), os.getpid()
+            self.inbox.address, ray.get_runtime_context().get_node_id(), os.getpid(), why_not()
         )
 
     def connect(self, addresses: Mapping[int, str]) -> None:

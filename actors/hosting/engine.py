@@ -11,9 +11,9 @@ from typing import Protocol
 import cloudpickle
 
 from gridtick.actors.hosting.hosted import HostedKernel
-from gridtick.actors.kernel.loop import World
 from gridtick.actors.kernel.records import Records
 from gridtick.actors.kernel.windows import Pacing, Windows
+from gridtick.actors.kernel.world import World
 from gridtick.models.errors import RunError
 from gridtick.models.units import NEVER, format_time
 
@@ -25,12 +25,13 @@ _RARE = (200_000, 50, 100)
 class Job:
     world: World
     stops: Sequence[int]  # an epoch ends at each; the last ends the run
+    tti_ns: int  # no window crosses into the next
     tracing: bool
     realtime: bool
 
     def windows(self, lookahead_ns: int, paced: bool) -> Windows:
         world = self.world
-        return Windows(world.now, self.stops, lookahead_ns, paced, len(world.agents))
+        return Windows(world.now, self.stops, self.tti_ns, lookahead_ns, paced, len(world.agents))
 
 
 @dataclass

@@ -1,8 +1,6 @@
 """A host: one Ray actor that runs a kernel, in the windows that the clock opens."""
 
 import pickle
-import sys
-import threading
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,8 +9,7 @@ from gridtick.actors.hosting import usercode
 from gridtick.actors.hosting.endpoint import Doing, Endpoint
 from gridtick.actors.hosting.engine import freeze, rare_collections
 from gridtick.actors.hosting.hosted import HostedKernel
-from gridtick.actors.kernel.loop import Kernel
-from gridtick.actors.kernel.records import Records
+from gridtick.actors.kernel.records import TRANSPORT, Records
 from gridtick.actors.kernel.windows import Pacing, Windows
 from gridtick.models.units import NEVER, US, format_time
 from gridtick.protocol.frames import CLOCK, Batch, Done, Open
@@ -26,7 +23,7 @@ class HostSetup(NamedTuple):
     hosts: dict[int, int]  # of the agents elsewhere that its own send to
     addresses: dict[int, str]  # of those hosts, and of the clock
     tracing: bool
-    paces: bool  # it holds each TTI back to the wall clock, in place of the clock
+    paced_tti_ns: int  # if not 0, it holds each TTI back to the wall clock, in place of the clock
 
 
 class Served(NamedTuple):
@@ -38,8 +35,6 @@ class Served(NamedTuple):
 
 
 class Host(Endpoint):
-    thread = 0  # the one that steps the kernel
-
     @rare_collections()
     def load(self, share: HostSetup) -> int:
         """Returns the time of its first event."""
@@ -47,25 +42,18 @@ class Host(Endpoint):
             usercode.install(module)
         self.kernel = HostedKernel(pickle.loads(share.world), share.hosts, share.tracing)
         self.connect(share.addresses)
-        self.paced = Windows(self.kernel.now, (), NEVER, realtime=True) if share.paces else None
+        tti_ns = share.paced_tti_ns
+        self.paced = Windows(self.kernel.now, (), tti_ns, NEVER, realtime=True) if tti_ns else None
         return self.kernel.next_ns
 
     def doing(self) -> Doing:
         doing = super().doing()
-        if not self.thread:
-            return doing
-        frame = sys._current_frames().get(self.thread)
-        while frame and frame.f_code is not Kernel.run.__code__:
-            frame = frame.f_back
-        agent = frame and frame.f_locals.get("receiver")
-        if agent is None:
-            return doing
-        return Doing(f"{self.kernel.agents[agent].name} at {format_time(self.kernel.now)}")
+        agent = self.kernel.current if hasattr(self, "kernel") else None
+        return Doing(f"{agent.name} at {format_time(self.kernel.now)}") if agent else doing
 
     def serve(self, checkpoint: bool) -> Served:
         """Runs windows until the clock says to pause."""
         began_s = time.process_time()
-        self.thread = threading.get_ident()
         with rare_collections():
             while True:
                 window = self._await_window()
@@ -98,7 +86,7 @@ class Host(Endpoint):
                 # One from the window now open may come early. Nothing in it is due before its end.
                 self.kernel.accept(frame.envelopes)
                 transport_ns = max(0, time.time_ns() - frame.wall_ns)
-                self.kernel.records.samples["transport"][transport_ns // US * US] += 1
+                self.kernel.journal.sample(TRANSPORT, transport_ns // US * US)
         return window
 
     def _report(self) -> None:

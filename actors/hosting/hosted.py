@@ -1,28 +1,23 @@
-"""The kernel as a host runs it: with real controllers to call."""
+"""The kernel as a host runs it: with programs outside the emulation to call."""
 
 from collections.abc import Mapping
 
-from gridtick.actors.kernel.loop import Kernel, World
-from gridtick.actors.sdn.real.connections import Connections
-from gridtick.actors.sdn.real.controller import Call, RealController
+from gridtick.actors.kernel.loop import Kernel
+from gridtick.actors.kernel.world import World
 
 
 class HostedKernel(Kernel):
     def __init__(self, world: World, hosts: Mapping[int, int], tracing: bool) -> None:
         super().__init__(world, hosts, tracing)
-        self.connections = {
-            agent.id: Connections(agent.endpoint, agent.datapaths)
-            for agent in world.agents
-            if isinstance(agent, RealController)
-        }
+        self.outside = {agent.id: each for agent in world.agents if (each := agent.outside())}
 
     def run(self, end_ns: int) -> None:
-        """Emulated time stands still while a real controller is called."""
+        """Emulated time stands still during a call."""
         super().run(end_ns)
-        while calls := [each for each in self.pending if isinstance(each, Call)]:
-            self.resume([self.connections[call.agent.id].talk(call) for call in calls])
+        while self.pending:
+            self.resume([self.outside[call.context.id].answer(call) for call in self.pending])
             super().run(end_ns)
 
     def close(self) -> None:
-        for connections in self.connections.values():
-            connections.close()
+        for each in self.outside.values():
+            each.close()

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from gridtick.actors.kernel.loop import World
-from gridtick.models.units import NEVER, TTI_NS
+from gridtick.actors.kernel.world import World
+from gridtick.models.units import NEVER, US
 
 PLACEMENTS = ("packed", "cell", "agent", "inline")
-SHORTEST_CUT_NS = TTI_NS // 2  # a window is as short as the quickest link between hosts
+SHORTEST_CUT_NS = 500 * US  # a window is as short as the quickest link between hosts
+#: With less load than this for each, hosts lose more at the barriers than they gain by sharing.
+PAYING_LOAD = 300_000
 SDN = -1
 
 
@@ -33,7 +35,8 @@ def place(
         return _numbered(by_cell)
     units = _joined(world, _numbered([affinity.site for affinity in affinities]))
     if workers is None:
-        workers = min(cores, len(set(units)))
+        paying = int(sum(each.load for each in affinities) / PAYING_LOAD)
+        workers = max(1, min(cores, paying, len(set(units))))
     if workers > len(set(units)):
         units = _joined(
             world, _numbered([(affinity.site, affinity.cell) for affinity in affinities])
@@ -60,7 +63,7 @@ def _joined(world: World, units: list[int]) -> list[int]:
 
     merged: nx.utils.UnionFind[int] = nx.utils.UnionFind()
     for agent in world.agents:
-        for link in agent.links:
+        for link in agent.context.links:
             if link.least_ns < SHORTEST_CUT_NS and units[agent.id] != units[link.receiver]:
                 merged.union(units[agent.id], units[link.receiver])
     return _numbered([merged[unit] for unit in units])
@@ -68,19 +71,19 @@ def _joined(world: World, units: list[int]) -> list[int]:
 
 def lookahead_ns(world: World, hosts: Sequence[int]) -> int:
     """The least latency between hosts."""
-    links = (link for agent in world.agents for link in agent.links)
-    cut = (link.least_ns for link in links if hosts[link.agent.id] != hosts[link.receiver])
+    links = (link for agent in world.agents for link in agent.context.links)
+    cut = (link.least_ns for link in links if hosts[link.sender.id] != hosts[link.receiver])
     return min(cut, default=NEVER)
 
 
 def split(world: World, hosts: Sequence[int]) -> list[World]:
-    shares = [World(now=world.now, message_types=world.message_types) for _ in set(hosts)]
+    shares = [World(world.message_types, now=world.now) for _ in set(hosts)]
     for agent in world.agents:
         shares[hosts[agent.id]].agents.append(agent)
     for envelope in world.envelopes:
         shares[hosts[envelope[2]]].envelopes.append(envelope)
     for due_ns, timer in world.timers:
-        shares[hosts[timer[0]]].timers.append((due_ns, timer))
+        shares[hosts[timer.agent]].timers.append((due_ns, timer))
     return shares
 
 
@@ -88,4 +91,4 @@ def join(shares: Sequence[World], now: int) -> World:
     agents = sorted((agent for share in shares for agent in share.agents), key=lambda a: a.id)
     envelopes = [envelope for share in shares for envelope in share.envelopes]
     timers = [timer for share in shares for timer in share.timers]
-    return World(agents, envelopes, timers, now, shares[0].message_types)
+    return World(shares[0].message_types, agents, envelopes, timers, now)

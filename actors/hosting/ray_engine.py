@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from math import ceil
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
@@ -12,13 +13,15 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from gridtick.actors.hosting import placement, usercode
 from gridtick.actors.hosting.clock import Clock, Tick
+from gridtick.actors.hosting.endpoint import ActorLocation
 from gridtick.actors.hosting.engine import Epoch, Job, freeze
 from gridtick.actors.hosting.host import Host, HostSetup, Served
 from gridtick.actors.hosting.transport import new_keys
 from gridtick.actors.hosting.watch import HEALTH, Watch
-from gridtick.actors.kernel.loop import World
 from gridtick.actors.kernel.records import Records
-from gridtick.models.errors import HostLost, RunError
+from gridtick.actors.kernel.world import World
+from gridtick.compiled import SWITCH, why_not
+from gridtick.models.errors import HostLost, InputError, RunError
 from gridtick.protocol.frames import CLOCK
 
 RESERVE_S = 60
@@ -98,16 +101,18 @@ class RayEngine:
         listening = {number: actor.listen.remote(keys) for number, actor in enumerate(self.actors)}
         starting_s = 60 + _START_S * len(self.actors)
         self.watch.places = self.watch.get(listening, starting_s)
-        addresses, nodes, _ = zip(*self.watch.places, strict=True)
+        _check_builds(self.watch.places)
+        addresses, nodes, *_ = zip(*self.watch.places, strict=True)
         self.nodes = len(set(nodes))
         # A barrier in every TTI would use up much of its millisecond, and a lone host needs none.
         host_paces = job.realtime and len(self.shares) == 1
         loading = {}
         for number, world in enumerate(self.shares):
-            receivers = {link.receiver for agent in world.agents for link in agent.links}
+            receivers = {link.receiver for agent in world.agents for link in agent.context.links}
             hosts = {id: self.host_of[id] for id in receivers if self.host_of[id] != number}
             peers = {host: addresses[host] for host in (*hosts.values(), CLOCK)}
-            share = HostSetup(self.modules, freeze(world), hosts, peers, job.tracing, host_paces)
+            paced_ns = job.tti_ns if host_paces else 0
+            share = HostSetup(self.modules, freeze(world), hosts, peers, job.tracing, paced_ns)
             loading[number] = self.actors[number].load.remote(share)
         lookahead_ns = placement.lookahead_ns(job.world, self.host_of)
         windows = job.windows(lookahead_ns, job.realtime and not host_paces)
@@ -135,6 +140,17 @@ class RayEngine:
         return self.watch.get(
             dict(enumerate(host.finish.remote(end_ns) for host in self.actors[:-1]))
         )
+
+
+def _check_builds(places: Sequence[ActorLocation]) -> None:
+    """Agents that were pickled compiled cannot be loaded uncompiled, nor the other way round."""
+    for place in places:
+        if bool(place.uncompiled) != bool(why_not()):
+            there = f"uncompiled ({place.uncompiled})" if place.uncompiled else "compiled"
+            raise InputError(
+                f"on the node at {urlsplit(place.address).hostname} gridtick runs {there}, and "
+                f"here it does not; give every node the same build, or set {SWITCH}=0 on all"
+            )
 
 
 def _epoch(served: list[Served], tick: Tick) -> Epoch:

@@ -1,15 +1,10 @@
-"""What agents write down for the results. Nothing here is ever read back by an agent."""
+"""What a host hands over for the results. Nothing here is ever read back by an agent."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
-from struct import Struct
 from typing import Any, NamedTuple
 
-from gridtick.protocol.codec import ID_SHIFT, Envelope
-from gridtick.protocol.messages import Packet
+from gridtick.protocol.codec import Envelope
 
 
 class Outcome(IntEnum):
@@ -33,20 +28,45 @@ class Outcome(IntEnum):
 _COMMON = ("source", "number", "born_ns", "end_ns", "noted_ns", "outcome", "agent", "stamp_bytes")
 PACKET_COLUMNS = (*_COMMON, "group", "destination", "bytes", "question_ns")
 FLOW_COLUMNS = (*_COMMON, "qos", "controller", "attempts", "flow_source", "flow_destination")
-_pack_packet = Struct(f"<{len(PACKET_COLUMNS)}q").pack
-_pack_flow = Struct(f"<{len(FLOW_COLUMNS)}q").pack
+HOLD_COLUMNS = ("start_ns", "switch", "xid", "source", "number")
 
 
-@dataclass
-class Book:
-    """The births and endings of packets, or of Packet-ins."""
+class Book(NamedTuple):
+    """The births and endings of packets, or of Packet-ins, as 64-bit integers."""
 
-    births: list[int] = field(default_factory=list)  # source << ID_SHIFT | number
-    rows: list[bytes] = field(default_factory=list)
-    stamps: list[bytes] = field(default_factory=list)
+    births: bytes = b""  # source << ID_SHIFT | number; for a copy, the complement of that
+    rows: bytes = b""
+    stamps: bytes | bytearray = b""
 
-    def compact(self) -> None:
-        self.rows, self.stamps = [b"".join(self.rows)], [b"".join(self.stamps)]
+
+class FlowRecord(NamedTuple):
+    xid: int
+    born_ns: int
+    qos: bool
+    controller: int
+    attempts: int
+    source: int
+    destination: int
+    stamps: bytes
+
+
+Count = int  # of any size, where compiled code has 64 bits for an `int`
+
+
+class Metric(NamedTuple):
+    """Names something that is counted or sampled."""
+
+    family: str
+    name: str
+    owner: str = ""  # the agent, where each has its own
+
+
+def lost(tag: str) -> Metric:
+    return Metric("lost", tag)
+
+
+#: Wall time: for each event, and for each batch between hosts.
+COMPUTE, TRANSPORT = Metric("wall", "compute"), Metric("wall", "transport")
 
 
 class Tally(NamedTuple):
@@ -57,6 +77,12 @@ class Tally(NamedTuple):
     messages: int
     air_bits: int
     wire_bytes: int
+
+
+class Traced(NamedTuple):
+    envelope: Envelope
+    tag: str
+    fate: int
 
 
 class AgentId(int):
@@ -70,71 +96,22 @@ class LogLine(NamedTuple):
     fields: dict[str, Any]
 
 
-def _counter() -> defaultdict[Any, int]:
-    return defaultdict(int)
-
-
 @dataclass
 class Records:
     """All that one host has written since it last handed its records over."""
 
     packets: Book = field(default_factory=Book)
     flows: Book = field(default_factory=Book)
+    holds: bytes = b""  # rows of HOLD_COLUMNS
     log: list[LogLine] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
-    counts: defaultdict[str, int] = field(default_factory=_counter)
-    #: name: {nanoseconds: how often}
-    samples: defaultdict[str, defaultdict[int, int]] = field(
-        default_factory=partial(defaultdict, _counter)
-    )
+    counts: dict[Metric, int] = field(default_factory=dict)
+    #: {nanoseconds: how often}
+    samples: dict[Metric, dict[int, int]] = field(default_factory=dict)
     #: (time, controller's number, messages held), at each change
     loads: list[tuple[int, int, int]] = field(default_factory=list)
     #: agent: (TTI, reward, value)
     curves: dict[int, list[tuple[int, float, float]]] = field(default_factory=dict)
     #: agent: what its scheduler has learned, when the run ends
     learned: dict[str, Any] = field(default_factory=dict)
-    #: (sender, counter, receiver, due, sent, cause, type, bytes, fate, SINR), when tracing
-    messages: list[tuple[Any, ...]] = field(default_factory=list)
-    signaling: list[Envelope] = field(default_factory=list)  # the SDN's, whole, when tracing
-
-    def end_packets(
-        self,
-        now: int,
-        agent: int,
-        packets: Iterable[Packet],
-        outcome: Outcome,
-        at_birth: bool = False,
-    ) -> None:
-        rows, stamps = self.packets.rows, self.packets.stamps
-        for p in packets:
-            stamps.append(p.stamps)
-            rows.append(
-                _pack_packet(
-                    p.source, p.number, p.born_ns, p.born_ns if at_birth else now, now, outcome,
-                    agent, len(p.stamps), p.group, p.destination, p.bytes, p.question_ns,
-                )
-            )  # fmt: skip
-
-    def start_flow(self, switch: int, xid: int) -> None:
-        self.flows.births.append(switch << ID_SHIFT | xid)
-
-    def end_flow(self, now: int, agent: int, flow: "FlowRecord", outcome: Outcome) -> None:
-        self.flows.stamps.append(flow.stamps)
-        self.flows.rows.append(
-            _pack_flow(
-                flow.switch, flow.xid, flow.born_ns, now, now, outcome, agent, len(flow.stamps),
-                flow.qos, flow.controller, flow.attempts, flow.source, flow.destination,
-            )
-        )  # fmt: skip
-
-
-class FlowRecord(NamedTuple):
-    switch: int
-    xid: int
-    born_ns: int
-    qos: bool
-    controller: int
-    attempts: int
-    source: int
-    destination: int
-    stamps: bytes
+    messages: list[Traced] = field(default_factory=list)

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from gridtick.models.units import MS, NEVER, TTI_NS, US, next_on_grid
+from gridtick.models.units import MS, NEVER, US, next_on_grid
 
-EPOCH_S = 0.4  # of wall time, between hand-overs of the records
-_FREE_RUN_S = 0.05  # what a lone host's window should take
+EPOCH_S = 0.07  # of wall time, between hand-overs of the records
+_FREE_RUN_S = 0.01  # what a lone host's window should take
 _LONGEST_SLEEP_NS = 100 * MS
 
 
@@ -21,7 +21,8 @@ class Pacing:
 
 
 class Pacer:
-    def __init__(self) -> None:
+    def __init__(self, tti_ns: int) -> None:
+        self.tti_ns = tti_ns
         self.zero_ns: int | None = None  # the wall time of emulated time 0
         self.pacing = Pacing()
         self.cause = ""
@@ -32,14 +33,14 @@ class Pacer:
     def wait(self, start_ns: int) -> None:
         """Sleeps until the TTI that holds `start_ns` begins."""
         wall_ns = time.perf_counter_ns()
-        tti = start_ns // TTI_NS
+        tti = start_ns // self.tti_ns
         if self.zero_ns is None:
-            self.zero_ns, self.ended_ns = wall_ns - tti * TTI_NS, wall_ns
+            self.zero_ns, self.ended_ns = wall_ns - tti * self.tti_ns, wall_ns
         if tti != self.tti:
             self.close()
             self.tti = tti
         self.outside_ns += wall_ns - self.ended_ns
-        begins_ns = self.zero_ns + tti * TTI_NS
+        begins_ns = self.zero_ns + tti * self.tti_ns
         if wall_ns < begins_ns:
             time.sleep((begins_ns - wall_ns) / 1e9)
             self.outside_ns, self.overslept_ns = 0, time.perf_counter_ns() - begins_ns
@@ -53,14 +54,14 @@ class Pacer:
         """Scores the TTI in hand. One that is late only by inheritance inherits the cause."""
         if self.tti < 0 or self.zero_ns is None:
             return
-        late_ns = max(0, self.ended_ns - self.zero_ns - (self.tti + 1) * TTI_NS)
+        late_ns = max(0, self.ended_ns - self.zero_ns - (self.tti + 1) * self.tti_ns)
         self.pacing.lateness_ns[late_ns // US * US] += 1
         spent = {
             "stepping": self.stepping_ns,
             "handing_over_records": self.outside_ns,
             "waking_late": self.overslept_ns,
         }
-        if sum(spent.values()) > TTI_NS:
+        if sum(spent.values()) > self.tti_ns:
             self.cause = max(spent, key=spent.__getitem__)
         if late_ns:
             self.pacing.causes[self.cause or "stepping"] += 1
@@ -70,27 +71,33 @@ class Pacer:
 
 class Windows:
     def __init__(
-        self, now: int, stops: Sequence[int], lookahead_ns: int, realtime: bool, agents: int = 0
+        self,
+        now: int,
+        stops: Sequence[int],
+        tti_ns: int,
+        lookahead_ns: int,
+        realtime: bool,
+        agents: int = 0,
     ) -> None:
         """An epoch ends at each of `stops`, the last of which ends the run."""
         self.now = now
         self.stops = stops
         # A hand-over visits every agent, so a large network has them less often.
-        self.epoch_s = min(max(EPOCH_S, agents / 5000), 10.0)
+        self.epoch_s = min(max(EPOCH_S, agents / 40_000), 10.0)
         self.lookahead_ns = lookahead_ns
-        self.pacer = Pacer() if realtime else None
-        self.span_ns = TTI_NS
+        self.pacer = Pacer(tti_ns) if realtime else None
+        self.tti_ns = self.span_ns = tti_ns
 
     def epoch(self, earliest: Callable[[], int], run: Callable[[int], None]) -> int:
         """Opens windows until a stop, or a TTI boundary after `epoch_s`. Idle time is skipped."""
         stop_ns = next((stop for stop in self.stops if stop > self.now), self.now)
         over_s = time.monotonic() + self.epoch_s
-        pacer = self.pacer
+        pacer, start_ns = self.pacer, self.now
         while self.now < stop_ns:
             first_ns = earliest()
             began_s = time.monotonic()
-            boundary_ns = next_on_grid(self.now, TTI_NS, 0)
-            if began_s >= over_s and boundary_ns <= min(first_ns, stop_ns):
+            boundary_ns = next_on_grid(self.now, self.tti_ns, 0)
+            if began_s >= over_s and start_ns < boundary_ns <= min(first_ns, stop_ns):
                 self.now = boundary_ns
                 break
             if pacer:
@@ -102,14 +109,14 @@ class Windows:
             # No window crosses into the next TTI, so all hosts are always in the same subframe.
             # A lone host has nobody to keep in step with, and may have many TTIs at once.
             free = self.lookahead_ns == NEVER and not pacer
-            tti_ends_ns = next_on_grid(first_ns + (self.span_ns if free else 1), TTI_NS, 0)
+            tti_ends_ns = next_on_grid(first_ns + (self.span_ns if free else 1), self.tti_ns, 0)
             self.now = min(first_ns + self.lookahead_ns, tti_ends_ns, stop_ns)
             run(self.now)
             if pacer:
                 pacer.stepped()
             elif free:
                 quick = time.monotonic() - began_s < _FREE_RUN_S
-                self.span_ns = self.span_ns * 2 if quick else max(TTI_NS, self.span_ns // 2)
+                self.span_ns = self.span_ns * 2 if quick else max(self.tti_ns, self.span_ns // 2)
         return self.now
 
     def pacing(self) -> Pacing | None:

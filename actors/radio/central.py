@@ -3,10 +3,12 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors import metrics
+from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.radio.station import validate
-from gridtick.models.radio.scheduling import Cell, Decision, Scheduler
-from gridtick.protocol.messages import CellDecision, CellReport, UserReport
+from gridtick.models.radio.cell import Cell
+from gridtick.models.radio.scheduling import Decision, Scheduler
+from gridtick.protocol.scheduling import CellDecision, CellReport, UserReport
 
 ROW_BITS = 8 + 21 + 12  # our assumption: who, its request, and its CQI and SINR
 GROUP_BITS = 8  # who
@@ -19,9 +21,8 @@ class Forwarder(Scheduler):
         self.link = link
         self.decided: CellDecision | None = None
         self.applied = 0
-        link.agent.handlers[CellDecision] = self.on_decision
 
-    def on_decision(self, now: int, sender: int, decision: CellDecision) -> None:
+    def on_decision(self, decision: CellDecision) -> None:
         if decision.number > (self.decided.number if self.decided else self.applied):
             self.decided = decision
 
@@ -31,7 +32,7 @@ class Forwarder(Scheduler):
             for u in cell.waiting
         ]
         self.link.send(CellReport(cell.tti, self.applied, rows))
-        self.link.kernel.records.counts["air_bits.cell_report"] += ROW_BITS * len(rows)
+        self.link.sender.count(metrics.air_bits("cell_report"), ROW_BITS * len(rows))
         decided, self.decided = self.decided, None
         if decided is None:
             return []
@@ -40,7 +41,7 @@ class Forwarder(Scheduler):
 
 
 @dataclass
-class Ward:
+class RemoteCell:
     """The eNB's account of one small cell."""
 
     scheduler: Scheduler
@@ -53,28 +54,27 @@ class Ward:
 class Coordinator:
     """The eNB's end. It decides for all the cells whose reports came in one instant."""
 
-    def __init__(self, agent: Agent, patience_ns: int) -> None:
-        self.agent = agent
+    def __init__(self, context: Context, patience_ns: int) -> None:
+        self.context = context
         self.patience_ns = patience_ns  # after which a decision is taken to be lost
-        self.wards: dict[int, Ward] = {}  # by SBS
+        self.cells: dict[int, RemoteCell] = {}  # by SBS
         self.reports: dict[int, CellReport] = {}
-        agent.handlers |= {CellReport: self.on_report, "coordinate": self.on_timer}
 
     def on_report(self, now: int, sender: int, report: CellReport) -> None:
         if not self.reports:
-            self.agent.set_timer(now, "coordinate")
+            self.context.set_timer(now, "coordinate")
         self.reports[sender] = report
 
-    def on_timer(self, now: int, data: None) -> None:
+    def coordinate(self, now: int) -> None:
         reports, self.reports = self.reports, {}
         for sender, report in reports.items():
-            ward = self.wards[sender]
-            cell = self._observe(now, ward, report)
+            remote = self.cells[sender]
+            cell = self._observe(now, remote, report)
             if cell.waiting:
-                self._apply(ward, validate(ward.scheduler, ward.scheduler.decide(cell)))
+                self._apply(remote, validate(remote.scheduler, cell, remote.scheduler.decide(cell)))
 
-    def _observe(self, now: int, ward: Ward, report: CellReport) -> Cell:
-        cell, sent = ward.scheduler.cell, ward.on_the_way
+    def _observe(self, now: int, remote: RemoteCell, report: CellReport) -> Cell:
+        cell, sent = remote.scheduler.cell, remote.on_the_way
         while sent and (sent[0][0] <= report.applied or sent[0][1] < now - self.patience_ns):
             sent.popleft()
         for user in cell.waiting:
@@ -95,13 +95,13 @@ class Coordinator:
                 cell.waiting.append(user)
         return cell
 
-    def _apply(self, ward: Ward, allocation: dict[int, list[int]]) -> None:
-        cell = ward.scheduler.cell
-        ward.number += 1
+    def _apply(self, remote: RemoteCell, allocation: dict[int, list[int]]) -> None:
+        cell = remote.scheduler.cell
+        remote.number += 1
         sizes = {
             index: cell.users[index].rate_bytes(len(held)) for index, held in allocation.items()
         }
-        ward.on_the_way.append((ward.number, cell.now_ns, sizes))
+        remote.on_the_way.append((remote.number, cell.now_ns, sizes))
         holders = {group: index for index, held in allocation.items() for group in held}
-        ward.link.send(CellDecision(ward.number, [holders.get(group) for group in cell.free]))
-        self.agent.kernel.records.counts["air_bits.cell_decision"] += GROUP_BITS * cell.groups
+        remote.link.send(CellDecision(remote.number, [holders.get(group) for group in cell.free]))
+        self.context.count(metrics.air_bits("cell_decision"), GROUP_BITS * cell.groups)

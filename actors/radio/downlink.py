@@ -1,103 +1,105 @@
 """The downlink. A base station holds the queues, so it needs no requests and no grants."""
+# Compiled: see docs/compiled.md.
 
-from gridtick.actors.kernel.agent import Agent, Link
-from gridtick.actors.radio.station import Deliver, Rhythm, Station
-from gridtick.actors.radio.stream import Sender, last_delays, take
-from gridtick.models.radio import lte
+from typing import final
+
+from gridtick.actors import metrics
+from gridtick.actors.kernel.context import Context, Link
+from gridtick.actors.radio.stamping import received
+from gridtick.actors.radio.station import Station
+from gridtick.actors.radio.stream import Stream, last_delay, packets_between, rateless_reach
+from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.lte import cqi_for
 from gridtick.models.radio.scheduling import Scheduler
-from gridtick.models.units import TTI_NS
-from gridtick.protocol.messages import DownlinkBlock, DownlinkCsi, DownlinkFeedback, Packet
-from gridtick.protocol.stamps import DownlinkHop, pack2, stamp
+from gridtick.protocol.packets import Packet, all_stamped
+from gridtick.protocol.radio import DownlinkBlock, DownlinkCsi, DownlinkFeedback, Grant
+from gridtick.protocol.stamps import DownlinkParts, stamp
 
 
-class Downlink(Station):
+class DownlinkSender(Station):
     """The sending end, for all of a base station's users."""
 
-    timer = "downlink"
-
     def __init__(
-        self, agent: Agent, scheduler: Scheduler, rhythm: Rhythm, hop: DownlinkHop, patience_ns: int
+        self, context: Context, scheduler: Scheduler, slots: Grid, parts: DownlinkParts
     ) -> None:
-        super().__init__(agent, scheduler, rhythm)
-        self.hop = hop
-        self.patience_ns = patience_ns
-        self.senders: list[Sender] = []  # by user's index
-        self.routes: dict[int, Sender] = {}  # by destination
-        self.cell.free = self.all_groups
-        agent.handlers |= {DownlinkFeedback: self.on_feedback, DownlinkCsi: self.on_csi}
+        super().__init__(context, scheduler, slots, "downlink")
+        self.parts = parts
+        self.streams: list[Stream] = []  # by user's index
+        self.routes: dict[int, Stream] = {}  # by destination
 
-    def attach(self, sender: Sender, destinations: list[int]) -> None:
+    def attach(self, stream: Stream, destinations: list[int]) -> None:
         """Receivers are attached in the order of the cell's users."""
-        self.users[sender.radio.receiver] = self.cell.users[len(self.senders)]
-        self.senders.append(sender)
-        self.routes |= dict.fromkeys(destinations, sender)
+        self.users[stream.receiver] = self.cell.users[len(self.streams)]
+        self.streams.append(stream)
+        self.routes.update(dict.fromkeys(destinations, stream))
 
     def push(self, now: int, packets: list[Packet]) -> None:
         for packet in packets:
-            self.routes[packet.destination].push(now, [packet])
-        self.wake(now)
+            self.routes[packet.destination].push([packet], False)
+        self._wake(now)
 
     def on_feedback(self, now: int, sender: int, feedback: DownlinkFeedback) -> None:
-        self.senders[self.users[sender].index].settle(now, feedback)
+        self.streams[self.users[sender].index].settle(now, feedback)
 
-    def observe(self, now: int) -> bool:
+    def _observe(self, now: int) -> bool:
         cell = self.cell
-        cell.tti = now // TTI_NS
+        cell.tti = now // cell.tti_ns
         cell.waiting = []
-        for user, sender in zip(cell.users, self.senders, strict=True):
-            queue = sender.queue
-            if sender.sent > queue.settled and now >= sender.sent_ns + self.patience_ns:
-                sender.rewind()
-            user.backlog_bytes = queue.tail - sender.sent
+        for user in cell.users:
+            stream = self.streams[user.index]
+            stream.rewind_if_stalled(now)
+            user.backlog_bytes = stream.queue.tail - stream.sent
             if user.backlog_bytes:
-                user.critical_bytes, user.oldest_ns = queue.beyond(sender.sent)
+                user.critical_bytes = stream.queue.critical_past(stream.sent)
+                user.oldest_ns = stream.queue.birth_of(stream.sent)
                 user.asked_ns = now
                 cell.waiting.append(user)
         return bool(cell.waiting)
 
-    def apply(self, allocation: dict[int, list[int]]) -> None:
-        stamps = stamp(self.cell.now_ns, self.hop.queue)
-        for index, groups in allocation.items():
-            sender = self.senders[index]
-            if sender.queue.tail > sender.sent:
-                sender.offer(self.cell.tti, groups, stamps)
+    def _apply(self, index: int, groups: list[int]) -> None:
+        stream, now = self.streams[index], self.cell.now_ns
+        if stream.has_news():
+            stream.use(now, Grant(self.cell.tti, groups, now), stamp(now, self.parts.queue))
 
-    def busy(self) -> bool:
-        return any(sender.queue.packets for sender in self.senders)
+    def _busy(self) -> bool:
+        for stream in self.streams:  # noqa: SIM110  # compiled methods cannot hold a generator
+            if stream.queue.packets:
+                return True
+        return False
 
-    def finish(self, now: int) -> None:
-        for sender in self.senders:
-            sender.finish(now)
+    def hand_over(self) -> None:
+        self.scheduler.curve.clear()  # the learning curve is the uplink's
+
+    def finish(self) -> None:
+        for stream in self.streams:
+            stream.finish()
 
 
-class Listener:
+@final
+class DownlinkReceiver:
     """The receiving end, at an SBS or a device."""
 
     def __init__(
-        self, agent: Agent, feedback: Link, csi: Link, snr_db: float, hop: DownlinkHop, to: Deliver
+        self, feedback: Link, csi: Link, snr_db: float, parts: DownlinkParts, slot_ns: int
     ) -> None:
-        self.agent = agent
         self.feedback = feedback
         self.csi = csi
         self.snr_db = snr_db
-        self.hop = hop
-        self.deliver = to
+        self.parts = parts
+        self.slot_ns = slot_ns
         self.received = 0
-        agent.handlers[DownlinkBlock] = self.on_block
 
     def start(self) -> None:
-        self.csi.send(DownlinkCsi(0, lte.cqi_for(self.snr_db), self.snr_db))
+        self.csi.send(DownlinkCsi(0, cqi_for(self.snr_db), self.snr_db))
 
-    def on_block(self, now: int, medium: int, block: DownlinkBlock) -> None:
+    def on_block(self, now: int, block: DownlinkBlock) -> list[Packet]:
+        """Returns the packets that it finishes."""
         before = self.received
-        self.received, packets = take(block, before)
-        self.agent.kernel.records.counts["air_bits.downlink_block"] += 8 * (self.received - before)
-        sinr_db = block.sinr_db
+        self.received = rateless_reach(block, before)
+        packets = packets_between(block, before, self.received)
+        self.csi.sender.count(metrics.air_bits("downlink_block"), 8 * (self.received - before))
         self.feedback.send(DownlinkFeedback(block.tti, self.received, None))
-        delays_ns = last_delays(packets, now)
-        self.csi.send(DownlinkCsi(block.tti, lte.cqi_for(sinr_db), sinr_db, *delays_ns))
-        stamps = pack2((now - TTI_NS) << 8 | self.hop.segments, now << 8 | self.hop.air)
-        for packet in packets:
-            packet.stamps += stamps
-        if packets:
-            self.deliver(now, packets)
+        critical_ns, other_ns = last_delay(packets, True, now), last_delay(packets, False, now)
+        sinr_db = block.sinr_db
+        self.csi.send(DownlinkCsi(block.tti, cqi_for(sinr_db), sinr_db, critical_ns, other_ns))
+        return all_stamped(packets, received(self.parts, now, self.slot_ns))

@@ -1,145 +1,168 @@
 """The air of one eNB site."""
+# Compiled: see docs/compiled.md.
 
-from dataclasses import dataclass, field
+from math import exp2, log10
+from typing import Any, final
 
-import numpy as np
-
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context, Link
 from gridtick.models.errors import CausalityError
-from gridtick.models.radio import channel
-from gridtick.models.random import Floats, Ints, Keys
-from gridtick.models.units import TTI_NS
-from gridtick.protocol.messages import Block, Carrier, DownlinkBlock, Interference, Transmission
+from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.sinr import Air
+from gridtick.protocol.codec import Message
+from gridtick.protocol.radio import Block, Carrier, DownlinkBlock, Interference, Transmission
 
 
-@dataclass
+@final
+class Heard:
+    def __init__(self, sender: int, transmission: Transmission, cause: int) -> None:
+        self.sender = sender
+        self.transmission = transmission
+        self.cause = cause
+
+
+@final
 class Band:
     """One carrier at one site: what can be heard here, and where this site can be heard."""
 
-    senders: Ints  # ids, ascending: this site's and its neighbours'
-    columns: dict[int, int]  # by receiver id
-    snr: Floats  # [sender, receiver], linear, with the sender's power on one group
-    sender_keys: Keys
-    receiver_keys: Keys
-    split: bool  # whether a sender splits its power over the groups that it holds
-    subframe: int | None  # with interleaving, the parity of the TTIs that this tier may use
-    neighbours: list[tuple[Link, frozenset[int]]] = field(default_factory=list)  # whom each hears
-    heard: list[tuple[int, Transmission]] = field(default_factory=list)
-    causes: list[int] = field(default_factory=list)  # the message id of each
-    foreign: list[Interference] = field(default_factory=list)
+    def __init__(
+        self, carrier: Carrier, slots: Grid, air: Air, senders: list[int], receivers: list[int]
+    ) -> None:
+        self.carrier: int = int(carrier)
+        #: On an uplink, a sender splits its power over the groups that it holds.
+        self.uplink: bool = carrier in (Carrier.ACCESS, Carrier.BACKHAUL)
+        self.slots = slots
+        self.air = air
+        #: Each agent's place in `air`. The senders are this site's and its neighbours'.
+        self.rows: dict[int, int] = dict(zip(senders, range(len(senders)), strict=True))
+        self.columns: dict[int, int] = dict(zip(receivers, range(len(receivers)), strict=True))
+        self.neighbours: list[tuple[Link, frozenset[int]]] = []  # and whom each hears
+        self.heard: list[Heard] = []
+        self.foreign: list[Interference] = []
 
-    def signals(self, carrier: int) -> Interference:
-        signals = Interference(carrier, [], [], [])
-        for sender, transmission in self.heard:
-            count = len(transmission.groups)
-            signals.groups += transmission.groups
-            signals.senders += [sender] * count
-            signals.shares += [count if self.split else 1] * count
+    def signals(self) -> Interference:
+        signals = Interference(self.carrier, [], [], [])
+        for heard in self.heard:
+            groups = heard.transmission.groups
+            for group in groups:
+                signals.senders.append(heard.sender)
+                signals.groups.append(group)
+                signals.shares.append(len(groups) if self.uplink else 1)
         return signals
+
+    def efficiencies(self, fading_block: int) -> list[float]:
+        """For each group of each transmission that was heard, in turn."""
+        air = self.air
+        columns: list[int] = []
+        for heard in self.heard:
+            groups = heard.transmission.groups
+            row, column = self.rows[heard.sender], self.columns[heard.transmission.receiver]
+            for group in groups:
+                air.add(row, group, len(groups) if self.uplink else 1)
+                columns.append(column)
+        for signals in self.foreign:
+            for place in range(len(signals.senders)):
+                row = self.rows[signals.senders[place]]
+                air.add(row, signals.groups[place], signals.shares[place])
+        efficiencies = air.efficiencies(columns, fading_block)
+        air.clear()
+        return efficiencies
 
 
 class Medium(Agent):
-    """Hears each transmission partway through its TTI, and delivers it at the TTI's end.
+    """Hears each transmission partway through its slot, and delivers it at the slot's end.
 
     With neighbours, it spends `exchange_ns` in between telling them who is sending, in one
     message each, so that its cost does not grow with their traffic.
     """
 
-    def __init__(self, id: int, name: str, seed: int) -> None:
-        super().__init__(id, name, seed)
+    def __init__(
+        self, context: Context, slot_ns: int, group_bytes: float, fading_slots: int
+    ) -> None:
+        super().__init__(context)
+        self.slot_ns = slot_ns
+        self.group_bytes = group_bytes
+        self.fading_slots = fading_slots  # the length of a fading block; 0: no fading
         self.bands: dict[int, Band] = {}
         self.receivers: dict[int, Link] = {}
         self.cuts: set[tuple[int, int]] = set()
-        self.group_bytes = 0.0
         self.exchange_ns = 0
-        self.fading_ttis = 0  # the length of a fading block; 0: no fading
-        self.handlers |= {
-            Transmission: self.on_transmission,
-            Interference: self.on_interference,
-            "exchange": self.on_exchange,
-            "deliver": self.on_deliver,
-            "cut": self.on_cut,
-        }
 
-    def on_cut(self, now: int, data: tuple[int, int, bool]) -> None:
-        one, other, cut = data
-        pairs = {(one, other), (other, one)}
-        self.cuts = self.cuts | pairs if cut else self.cuts - pairs
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        if type(message) is Transmission:
+            self._hear(now, sender, message)
+        elif type(message) is Interference:
+            self._hear_neighbour(message)
+        else:
+            super().on_message(now, sender, message)
 
-    def on_transmission(self, now: int, sender: int, transmission: Transmission) -> None:
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        if tag == "deliver":
+            self._deliver(now, self.bands[data])
+        elif tag == "exchange":
+            self._exchange(self.bands[data])
+        elif tag == "cut":
+            one, other, cut = data
+            pairs = {(one, other), (other, one)}
+            self.cuts = self.cuts | pairs if cut else self.cuts - pairs
+        else:
+            super().on_timer(now, tag, data)
+
+    def _hear(self, now: int, sender: int, transmission: Transmission) -> None:
         band = self.bands[transmission.carrier]
-        tti = transmission.tti
-        if tti != now // TTI_NS or band.subframe == 1 - tti % 2:
-            raise CausalityError(f"agent {sender} sent for TTI {tti}, out of its subframe")
+        start_ns = transmission.tti * self.slot_ns
+        if not 0 <= now - start_ns < self.slot_ns or band.slots.next(start_ns) != start_ns:
+            raise CausalityError(
+                f"agent {sender} sent for TTI {transmission.tti}, out of its subframe"
+            )
         if not band.heard:
             if band.neighbours:
-                self.set_timer(now, "exchange", transmission.carrier)
-            self.set_timer(now + self.exchange_ns, "deliver", transmission.carrier)
-        band.heard.append((sender, transmission))
-        band.causes.append(self.kernel.cause)
+                self.context.set_timer(now, "exchange", band.carrier)
+            self.context.set_timer(now + self.exchange_ns, "deliver", band.carrier)
+        band.heard.append(Heard(sender, transmission, self.context.cause()))
 
-    def on_exchange(self, now: int, carrier: int) -> None:
-        band = self.bands[carrier]
-        signals = band.signals(carrier)
+    def _exchange(self, band: Band) -> None:
+        signals = band.signals()
+        link: Link
         for link, audible in band.neighbours:
             if not audible.isdisjoint(signals.senders):
                 link.send(signals)
 
-    def on_interference(self, now: int, sender: int, signals: Interference) -> None:
+    def _hear_neighbour(self, signals: Interference) -> None:
         band = self.bands[signals.carrier]
         if band.heard:
             band.foreign.append(signals)
 
-    def on_deliver(self, now: int, carrier: int) -> None:
-        band = self.bands[carrier]
-        kind = DownlinkBlock if carrier >= Carrier.DOWN_ACCESS else Block
-        counts, sinrs_db, capacities = self._receive(band, carrier, now // TTI_NS)
-        cuts, receivers = self.cuts, self.receivers
-        for (sender, sent), self.kernel.cause, count, sinr_db, capacity in zip(
-            band.heard, band.causes, counts, sinrs_db, capacities, strict=True
-        ):
-            if not cuts or (sender, sent.receiver) not in cuts:
-                receivers[sent.receiver].send(
-                    kind(
-                        sender, sent.tti, count, sinr_db, capacity, sent.start, sent.end,
-                        sent.first_end, sent.packets, sent.buffer_index,
-                    )
-                )  # fmt: skip
-        band.heard, band.causes, band.foreign = [], [], []
+    def _deliver(self, now: int, band: Band) -> None:
+        fading_block = -1
+        if self.fading_slots:
+            fading_block = now // self.slot_ns // self.fading_slots * len(Carrier) + band.carrier
+        efficiencies = band.efficiencies(fading_block)
+        place = 0
+        for heard in band.heard:
+            total = 0.0
+            for _ in heard.transmission.groups:
+                total += efficiencies[place]
+                place += 1
+            if not self.cuts or (heard.sender, heard.transmission.receiver) not in self.cuts:
+                self._pass_on(band, heard, total)
+        band.heard.clear()
+        band.foreign.clear()
 
-    def _receive(
-        self, band: Band, carrier: int, tti: int
-    ) -> tuple[list[int], list[float], list[int]]:
-        """Each transmission's number of groups, effective SINR, and the bytes eq. 7 allows."""
-        senders: list[int] = []
-        groups: list[int] = []
-        counts, wanted_by = [], []
-        active: dict[int, int] = {}  # the receivers that are being sent to: their place
-        for sender, transmission in band.heard:
-            senders.append(sender)
-            groups += transmission.groups
-            counts.append(len(transmission.groups))
-            wanted_by.append(active.setdefault(band.columns[transmission.receiver], len(active)))
-        count_of = np.array(counts)
-        block_of = np.arange(len(counts)).repeat(count_of)
-        sender_of = np.array(senders)[block_of]
-        share_of = count_of[block_of] if band.split else np.ones_like(block_of)
-        if band.foreign:
-            senders, shares = [], []
-            for signals in band.foreign:
-                senders += signals.senders
-                groups += signals.groups
-                shares += signals.shares
-            sender_of = np.concatenate((sender_of, senders))
-            share_of = np.concatenate((share_of, shares))
-        rows, columns, group_of = band.senders.searchsorted(sender_of), [*active], np.array(groups)
-        power = band.snr.take(rows, 0).take(columns, 1) / share_of[:, None]
-        if self.fading_ttis:
-            block = tti // self.fading_ttis * len(Carrier) + carrier
-            power *= channel.rayleigh(
-                band.sender_keys[rows], group_of, band.receiver_keys[columns], block
-            )
-        each = channel.efficiencies(power, group_of, np.array(wanted_by)[block_of])
-        total = np.bincount(block_of, each)
-        sinr_db = 10 * np.log10(np.maximum(np.exp2(total / count_of) - 1, 1e-12))
-        return counts, sinr_db.tolist(), (total * self.group_bytes).astype(np.int64).tolist()
+    def _pass_on(self, band: Band, heard: Heard, efficiency: float) -> None:
+        sent = heard.transmission
+        count: int = len(sent.groups)
+        sinr_db = 10 * log10(max(exp2(efficiency / count) - 1, 1e-12))
+        capacity: int = int(efficiency * self.group_bytes)
+        if band.uplink:
+            block = Block(
+                heard.sender, sent.tti, count, sinr_db, capacity, sent.start, sent.end,
+                sent.first_end, sent.packets, sent.buffer_index,
+            )  # fmt: skip
+        else:
+            block = DownlinkBlock(
+                heard.sender, sent.tti, count, sinr_db, capacity, sent.start, sent.end,
+                sent.first_end, sent.packets, sent.buffer_index,
+            )  # fmt: skip
+        self.context.set_cause(heard.cause)
+        self.receivers[sent.receiver].send(block)

@@ -1,134 +1,230 @@
-"""The radio network's agents. Each joins the ends of the links that meet in it."""
+"""The radio network's agents. Each hands its messages to the ends of the links that meet in it."""
+# Compiled: see docs/compiled.md.
 
 from typing import Any
 
-from gridtick.actors.applications.sources import deliver, drop
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.kernel.records import Outcome
-from gridtick.actors.radio.central import Coordinator
-from gridtick.actors.radio.downlink import Downlink, Listener
-from gridtick.actors.radio.lte_reception import LteReception
-from gridtick.actors.radio.reception import Reception
-from gridtick.actors.radio.uplink import Uplink
-from gridtick.protocol.messages import Frame, Packet
+from gridtick.actors.radio.central import Coordinator, Forwarder
+from gridtick.actors.radio.downlink import DownlinkReceiver, DownlinkSender
+from gridtick.actors.radio.uplink_receiver import UplinkReceiver
+from gridtick.actors.radio.uplink_sender import UplinkSender
+from gridtick.protocol.codec import Message
+from gridtick.protocol.packets import Frame, Packet, all_stamped
+from gridtick.protocol.radio import (
+    Block,
+    Csi,
+    DownlinkBlock,
+    DownlinkCsi,
+    DownlinkFeedback,
+    Feedback,
+    Grant,
+    Request,
+)
+from gridtick.protocol.scheduling import CellDecision, CellReport, StandingGrant
 from gridtick.protocol.stamps import BACKHAUL_WIRE, CORE_WIRE, DOWNLINK_WIRE, stamp
 
 
-def _stamped(now: int, frame: Frame, part: int) -> list[Packet]:
-    stamps = stamp(now, part)
-    for packet in frame.packets:
-        packet.stamps += stamps
-    return frame.packets
+class RadioNode(Agent):
+    """Has the ends that face a base station. An eNB has neither, and nor has a wired SBS."""
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.uplink_sender: UplinkSender | None = None
+        self.downlink_receiver: DownlinkReceiver | None = None
 
-class Node(Agent):
-    """Any of its four radio ends may be absent."""
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        uplink, downlink = self.uplink_sender, self.downlink_receiver
+        if type(message) is Grant and uplink is not None:
+            uplink.on_grant(now, message)
+        elif type(message) is Feedback and uplink is not None:
+            uplink.on_feedback(now, message)
+        elif type(message) is StandingGrant and uplink is not None:
+            uplink.on_standing_grant(now, message)
+        elif type(message) is DownlinkBlock and downlink is not None:
+            packets = downlink.on_block(now, message)
+            if packets:
+                self._from_above(now, packets)
+        else:
+            super().on_message(now, sender, message)
 
-    uplink: Uplink | None = None
-    reception: Reception[Any] | None = None
-    downlink: Downlink | None = None
-    listener: Listener | None = None
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        uplink = self.uplink_sender
+        if tag == "slot" and uplink is not None:
+            uplink.on_slot(now, data)
+        elif tag == "occasion" and uplink is not None:
+            uplink.on_occasion(now)
+        else:
+            super().on_timer(now, tag, data)
 
-    def start(self, now: int, data: None) -> None:
-        if self.uplink:
-            self.uplink.start(now)
-        if self.reception:
-            self.reception.start(now)
-        if self.listener:
-            self.listener.start()
-
-    def from_above(self, now: int, packets: list[Packet]) -> None:
+    def _from_above(self, now: int, packets: list[Packet]) -> None:
         raise NotImplementedError
 
-    def links_changed(self) -> None:
-        if self.reception:
-            self.reception.plan_lead()
-
-    def hand_over(self) -> None:
-        if self.uplink and self.uplink.source:
-            self.uplink.source.hand_over()
-        if self.downlink:
-            self.downlink.scheduler.curve.clear()  # the learning curve is the uplink's
-        if self.reception:
-            self.reception.hand_over()
+    def start(self, now: int) -> None:
+        if self.uplink_sender is not None:
+            self.uplink_sender.start(now)
+        if self.downlink_receiver is not None:
+            self.downlink_receiver.start()
 
     def finish(self, now: int) -> None:
-        if self.reception and (learned := self.reception.scheduler.save()) is not None:
-            self.kernel.records.learned[self.name] = learned
-        if self.uplink:
-            self.uplink.finish(now)
-        if self.downlink:
-            self.downlink.finish(now)
+        if self.uplink_sender is not None:
+            self.uplink_sender.finish(now)
 
 
-class Device(Node):
-    def from_above(self, now: int, packets: list[Packet]) -> None:
-        deliver(self, now, packets)
+class Device(RadioNode):
+    def _from_above(self, now: int, packets: list[Packet]) -> None:
+        self.context.deliver(packets)
 
 
-class BaseStation(Node):
-    """Gathers what goes up its wire in one instant into one frame."""
+class BaseStation(RadioNode):
+    """Adds the ends that face its users, and a wire onwards."""
 
-    wire: Link | None = None
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.uplink_receiver: UplinkReceiver | None = None
+        self.downlink_sender: DownlinkSender | None = None
+        self.wire: Link | None = None
+        self.outgoing: list[Packet] = []  # what goes up the wire in one instant, in one frame
 
-    def __init__(self, id: int, name: str, seed: int) -> None:
-        super().__init__(id, name, seed)
-        self.outgoing: list[Packet] = []
-        self.handlers |= {Frame: self.on_frame, "flush": self.on_flush}
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        uplink, downlink = self.uplink_receiver, self.downlink_sender
+        if type(message) is Block and uplink is not None:
+            uplink.on_block(now, message)
+            if uplink.arrived:
+                self._from_below(now, uplink.take_arrived())
+        elif type(message) is Request and uplink is not None:
+            uplink.on_request(now, sender, message)
+        elif type(message) is Csi and uplink is not None:
+            uplink.on_csi(sender, message)
+        elif type(message) is Frame:
+            self._on_frame(now, sender, message)
+        elif type(message) is DownlinkFeedback and downlink is not None:
+            downlink.on_feedback(now, sender, message)
+        elif type(message) is DownlinkCsi and downlink is not None:
+            downlink.on_csi(sender, message)
+        else:
+            super().on_message(now, sender, message)
 
-    def on_frame(self, now: int, sender: int, frame: Frame) -> None:
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        uplink, downlink = self.uplink_receiver, self.downlink_sender
+        if tag == "uplink" and uplink is not None:
+            uplink.decode(now)
+            if uplink.arrived:
+                self._decoded(now, uplink.take_arrived())
+            uplink.on_decision_time(now)
+        elif tag == "downlink" and downlink is not None:
+            downlink.on_decision_time(now)
+        elif tag == "flush" and self.wire is not None:
+            self.wire.send(Frame(self.outgoing))
+            self.outgoing = []
+        else:
+            super().on_timer(now, tag, data)
+
+    def _on_frame(self, now: int, sender: int, frame: Frame) -> None:
         raise NotImplementedError
 
-    def send_up(self, now: int, packets: list[Packet]) -> None:
+    def _from_below(self, now: int, packets: list[Packet]) -> None:
+        raise NotImplementedError
+
+    def _decoded(self, now: int, packets: list[Packet]) -> None:
+        """All that its uplinks bring in this instant."""
+        self._from_below(now, packets)
+
+    def _send_up(self, now: int, packets: list[Packet]) -> None:
         if not self.outgoing:
-            self.set_timer(now, "flush")
+            self.context.set_timer(now, "flush")
         self.outgoing += packets
 
-    def on_flush(self, now: int, data: None) -> None:
-        if self.wire:
-            self.wire.send(Frame(self.outgoing))
-        self.outgoing = []
-
-    def from_above(self, now: int, packets: list[Packet]) -> None:
-        if self.downlink:
-            self.downlink.push(now, packets)
+    def _from_above(self, now: int, packets: list[Packet]) -> None:
+        if self.downlink_sender is None:
+            self.context.end_packets(packets, Outcome.NO_ROUTE)
         else:
-            drop(self, now, packets, Outcome.NO_ROUTE)
+            self.downlink_sender.push(now, packets)
+
+    def start(self, now: int) -> None:
+        super().start(now)
+        if self.uplink_receiver is not None:
+            self.uplink_receiver.start(now)
+
+    def links_changed(self) -> None:
+        if self.uplink_receiver is not None:
+            self.uplink_receiver.plan_lead()
+
+    def hand_over(self) -> None:
+        if self.uplink_receiver is not None:
+            self.uplink_receiver.hand_over()
+        if self.downlink_sender is not None:
+            self.downlink_sender.hand_over()
+
+    def finish(self, now: int) -> None:
+        super().finish(now)
+        if self.uplink_receiver is not None:
+            self.uplink_receiver.finish()
+        if self.downlink_sender is not None:
+            self.downlink_sender.finish()
 
 
 class SmallCell(BaseStation):
-    def from_below(self, now: int, packets: list[Packet]) -> None:
-        if self.uplink:
-            self.uplink.relay(now, packets)
-        elif self.wire and isinstance(self.reception, LteReception):  # it has gathered them
-            self.wire.send(Frame(packets))
-        else:
-            self.send_up(now, packets)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.forwarder: Forwarder | None = None
 
-    def on_frame(self, now: int, sender: int, frame: Frame) -> None:
-        self.from_above(now, _stamped(now, frame, DOWNLINK_WIRE))
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        if self.forwarder is not None and type(message) is CellDecision:
+            self.forwarder.on_decision(message)
+        else:
+            super().on_message(now, sender, message)
+
+    def _from_below(self, now: int, packets: list[Packet]) -> None:
+        if self.uplink_sender is None:
+            self._send_up(now, packets)
+        else:
+            self.uplink_sender.relay(now, packets)
+
+    def _decoded(self, now: int, packets: list[Packet]) -> None:
+        if self.wire is None:
+            self._from_below(now, packets)
+        else:
+            self.wire.send(Frame(packets))
+
+    def _on_frame(self, now: int, sender: int, frame: Frame) -> None:
+        self._from_above(now, all_stamped(frame.packets, stamp(now, DOWNLINK_WIRE)))
 
 
 class Enb(BaseStation):
     """With no wire onwards, packets end here."""
 
-    coordinator: Coordinator | None = None
-
-    def __init__(self, id: int, name: str, seed: int) -> None:
-        super().__init__(id, name, seed)
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.coordinator: Coordinator | None = None
         self.wired: dict[int, Link] = {}  # with a wired backhaul: by destination
 
-    def from_below(self, now: int, packets: list[Packet]) -> None:
-        if self.wire:
-            self.send_up(now, packets)
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        if self.coordinator is not None and type(message) is CellReport:
+            self.coordinator.on_report(now, sender, message)
         else:
-            deliver(self, now, packets)
+            super().on_message(now, sender, message)
 
-    def on_frame(self, now: int, sender: int, frame: Frame) -> None:
-        if not self.wire or sender != self.wire.receiver:
-            self.from_below(now, _stamped(now, frame, BACKHAUL_WIRE))
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        if self.coordinator is not None and tag == "coordinate":
+            self.coordinator.coordinate(now)
+        else:
+            super().on_timer(now, tag, data)
+
+    def _from_below(self, now: int, packets: list[Packet]) -> None:
+        if self.wire is None:
+            self.context.deliver(packets)
+        else:
+            self._send_up(now, packets)
+
+    def _on_frame(self, now: int, sender: int, frame: Frame) -> None:
+        if self.wire is None:
+            self.context.deliver(frame.packets, stamp(now, BACKHAUL_WIRE))
+        elif sender != self.wire.receiver:
+            self._send_up(now, all_stamped(frame.packets, stamp(now, BACKHAUL_WIRE)))
         elif self.wired:
-            for packet in _stamped(now, frame, CORE_WIRE):
+            for packet in all_stamped(frame.packets, stamp(now, CORE_WIRE)):
                 self.wired[packet.destination].send(Frame([packet]))
         else:
-            self.from_above(now, _stamped(now, frame, CORE_WIRE))
+            self._from_above(now, all_stamped(frame.packets, stamp(now, CORE_WIRE)))

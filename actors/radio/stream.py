@@ -1,21 +1,19 @@
-"""The two ends of a radio link's byte stream, for the uplink and the downlink alike."""
+"""A radio link's stream of bytes: how a sender makes blocks of it, and a receiver reads them."""
+# Compiled: see docs/compiled.md.
 
-from bisect import bisect_right
-from dataclasses import dataclass
-from math import log2
+from math import log2, pow
+from typing import NamedTuple
 
-from msgspec import Raw
-
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.kernel.records import Outcome
-from gridtick.models.sdn.queues import ByteQueue
-from gridtick.models.units import TTI_NS
-from gridtick.protocol.codec import decode_packets, encode
-from gridtick.protocol.messages import CRITICAL_PORT, Block, Feedback, Packet, Transmission
+from gridtick.actors.radio.stamping import Stamper
+from gridtick.models.radio.byte_queue import ByteQueue
+from gridtick.models.radio.lte import HARQ_ATTEMPTS, buffer_index
+from gridtick.protocol.packets import CRITICAL_PORT, Packet
+from gridtick.protocol.radio import Block, Feedback, Grant, Transmission
 
 
-@dataclass(frozen=True, slots=True)
-class OwnLink:
+class StreamSettings(NamedTuple):
     """What a sender knows of its own link."""
 
     carrier: int
@@ -23,129 +21,194 @@ class OwnLink:
     snr_db: float  # from reference signals: no interference, and all power on one group
     group_bytes: float
     fading: bool
-
-    def most_bytes(self) -> int:
-        """What one group could carry at best. A Rayleigh gain passes 20 once in 5 * 10^8."""
-        snr = 10 ** (self.snr_db / 10) * (20 if self.fading else 1)
-        return int(self.group_bytes * log2(1 + snr)) + 1
+    slot_ns: int
+    queue_limit: int
+    patience_ns: int  # the silence after which it takes a message to be lost
 
 
-class Sender:
-    """Keeps each byte until feedback settles it."""
+class Stream:
+    """The sending end. It keeps each byte until feedback settles it."""
 
-    def __init__(self, agent: Agent, air: Link, radio: OwnLink, limit: int) -> None:
-        self.agent = agent
+    def __init__(self, context: Context, air: Link, settings: StreamSettings) -> None:
+        self.context = context
         self.air = air
-        self.radio = radio
-        self.most_bytes = radio.most_bytes()
-        self.queue = ByteQueue(limit)
+        self.carrier: int = settings.carrier
+        self.receiver: int = settings.receiver
+        self.snr_db: float = settings.snr_db
+        self.slot_ns: int = settings.slot_ns
+        self.patience_ns: int = settings.patience_ns
+        self.queue = ByteQueue(settings.queue_limit)
         self.sent = 0  # where the next block starts
         self.touched = 0  # the end of the last packet that has been in a block
+        self.reported = 0  # the end of the last packet that the base station has been told of
         self.sent_ns = 0
-        self.progress_ns = 0  # when the oldest unsettled byte was sent, or the last one settled
-        self.offers: list[tuple[int, int]] = []  # (TTI, the most it can bring), awaiting feedback
         self.full = False
 
-    def push(self, now: int, packets: list[Packet], own: bool = False) -> None:
+    def push(self, packets: list[Packet], own: bool) -> None:
         """`own` packets are taken up some time after their birth, but are refused at it."""
-        refused = self.queue.push(packets)
-        if refused:
-            agent = self.agent
-            agent.kernel.records.end_packets(now, agent.id, refused, Outcome.QUEUE_FULL, own)
-            if not self.full:
-                agent.log("queue_full", packets=self.queue.limit)
-                self.full = True
-        elif self.full and len(self.queue.packets) < self.queue.limit // 2:
-            self.full = False
+        queue, context = self.queue, self.context
+        refused = False
+        for packet in packets:
+            if not queue.push(packet):
+                refused = True
+                end_ns = packet.born_ns if own else context.now()
+                context.end_packet(packet, Outcome.QUEUE_FULL, end_ns)
+        if refused and not self.full:
+            context.log("queue_full", packets=queue.limit)
+        self.full = refused or (self.full and len(queue.packets) >= queue.limit // 2)
 
-    def transmit(
-        self, tti: int, groups: list[int], start: int, end: int, stamps: bytes, buffer: int = 0
-    ) -> None:
+    def has_news(self) -> bool:
+        return self.queue.tail > self.sent
+
+    def note_reported(self, stamps: bytes) -> None:
+        """The base station is being told of all that is in the queue."""
+        self.queue.stamp_rest(max(self.reported, self.touched), stamps)
+        self.reported = self.queue.tail
+
+    def use(self, now: int, grant: Grant, stamps: bytes) -> bool:
+        """Sends a block on the grant. Returns whether it had anything to send."""
+        raise NotImplementedError
+
+    def settle(self, now: int, feedback: Feedback) -> None:
+        self.queue.settle(feedback.received)
+        if self.sent < feedback.received:
+            self.sent = feedback.received
+
+    def stalled_ns(self) -> int:
+        """When bytes that have had no feedback are taken to be lost."""
+        raise NotImplementedError
+
+    def rewind_if_stalled(self, now: int) -> bool:
+        stalled = self.sent > self.queue.settled and now >= self.stalled_ns()
+        if stalled:
+            self._rewind()
+        return stalled
+
+    def _rewind(self) -> None:
+        self.sent = self.queue.settled
+
+    def _transmit(self, grant: Grant, start: int, end: int, stamps: bytes, buffer: int) -> None:
         """Sends bytes [start, end). Packets that go out for the first time get `stamps`."""
-        queue, radio = self.queue, self.radio
+        queue = self.queue
         if end > self.touched:
             self.touched = queue.stamp(self.touched, end, stamps)
         if end > self.sent:
             self.sent = end
-        self.sent_ns = tti * TTI_NS
-        ends = queue.ends
-        if start < ends[0] and end == queue.tail:
-            first, packets = 0, Raw(encode(queue.packets))
-        else:
-            first = bisect_right(ends, start)
-            packets = Raw(encode(queue.packets[first : bisect_right(ends, end)]))
+        self.sent_ns = grant.tti * self.slot_ns
         self.air.send(
             Transmission(
-                radio.carrier, radio.receiver, tti, groups, start, end, ends[first], packets, buffer
+                self.carrier, self.receiver, grant.tti, grant.groups, start, end,
+                queue.end_of(start), queue.ending(start, end), buffer,
             )
-        )
+        )  # fmt: skip
 
-    def offer(self, tti: int, groups: list[int], stamps: bytes) -> None:
-        """A block for eq. 7's receiver, which takes what its rate allows from where it has got to.
+    def finish(self) -> None:
+        self.context.end_packets(self.queue.packets, Outcome.IN_FLIGHT)
 
-        Slow feedback leaves the sender unsure where that is, so the block spans all that is
-        unsettled. It stands for an ideal rateless code, in which no bit that is heard is wasted.
-        """
-        queue, most = self.queue, self.most_bytes * len(groups)
-        self.offers.append((tti, most))
-        end = self.sent + most
-        self.transmit(tti, groups, queue.settled, end if end < queue.tail else queue.tail, stamps)
 
-    def settle(self, now: int, feedback: Feedback) -> list[Packet]:
-        """Returns the packets that the feedback finishes."""
+class RatelessStream(Stream):
+    """For eq. 7's receiver, which takes what its rate allows from where it has got to.
+
+    Slow feedback leaves the sender unsure where that is, so a block spans all that is unsettled.
+    It stands for an ideal rateless code, in which no bit that is heard is wasted.
+    """
+
+    def __init__(self, context: Context, air: Link, settings: StreamSettings) -> None:
+        super().__init__(context, air, settings)
+        # A Rayleigh gain passes 20 once in 5 * 10^8.
+        best_snr: float = pow(10, self.snr_db / 10) * (20 if settings.fading else 1)
+        self.most_bytes: int = int(settings.group_bytes * log2(1 + best_snr)) + 1  # on one group
+        self.unanswered: list[Grant] = []
+
+    def use(self, now: int, grant: Grant, stamps: bytes) -> bool:
         queue = self.queue
-        if feedback.received > queue.settled:
+        self.unanswered.append(grant)
+        end = min(self.sent + self.most_bytes * len(grant.groups), queue.tail)
+        self._transmit(grant, queue.settled, end, stamps, 0)
+        return True
+
+    def settle(self, now: int, feedback: Feedback) -> None:
+        super().settle(now, feedback)
+        grants = self.unanswered
+        if grants:
+            while grants and grants[0].tti <= feedback.tti:
+                grants.pop(0)
+            reach = self.queue.settled
+            for grant in grants:
+                reach += self.most_bytes * len(grant.groups)
+            self.sent = min(self.sent, reach)
+
+    def stalled_ns(self) -> int:
+        return self.sent_ns + self.patience_ns
+
+    def _rewind(self) -> None:
+        super()._rewind()
+        self.unanswered.clear()
+
+
+class HarqStream(Stream):
+    """Blocks of the size that the grant gives, each with a report of what is left."""
+
+    def __init__(
+        self, context: Context, air: Link, settings: StreamSettings, stamper: Stamper
+    ) -> None:
+        super().__init__(context, air, settings)
+        self.stamper = stamper
+        self.progress_ns = 0  # when the oldest unsettled byte was sent, or the last one settled
+
+    def use(self, now: int, grant: Grant, stamps: bytes) -> bool:
+        queue, start = self.queue, grant.resend_from
+        if start >= 0:
+            if start < queue.settled:
+                return False
+            self._transmit(grant, start, start + grant.block_bytes, stamps, 0)
+            return True
+        self.rewind_if_stalled(now)
+        start = self.sent
+        if start == queue.tail:
+            return False
+        if start == queue.settled:
             self.progress_ns = now
-        done = queue.settle(feedback.received)
-        if offers := self.offers:
-            while offers and offers[0][0] <= feedback.tti:
-                del offers[0]
-            reach = queue.settled + sum([most for _, most in offers]) if offers else queue.settled
-            if self.sent > reach:
-                self.sent = reach
-        if self.sent < feedback.received:
-            self.sent = feedback.received
-        return done
+        end = min(start + grant.block_bytes, queue.tail)
+        left = queue.tail - end
+        self._transmit(grant, start, end, stamps, buffer_index(left) if left else 0)
+        if left:
+            self.note_reported(self.stamper.asked(now, now + self.slot_ns))
+        return True
 
-    def rewind(self) -> None:
-        self.sent = self.queue.settled
-        self.offers.clear()
+    def settle(self, now: int, feedback: Feedback) -> None:
+        if feedback.received > self.queue.settled:
+            self.progress_ns = now
+        super().settle(now, feedback)
 
-    def finish(self, now: int) -> None:
-        agent = self.agent
-        agent.kernel.records.end_packets(now, agent.id, self.queue.packets, Outcome.IN_FLIGHT)
+    def stalled_ns(self) -> int:
+        """By then a block that has had no verdict must be past all its HARQ attempts."""
+        return self.progress_ns + (HARQ_ATTEMPTS + 1) * self.patience_ns
 
 
 def packets_between(block: Block, start: int, end: int) -> list[Packet]:
     """The block's packets whose last byte is in [start, end)."""
-    packets = decode_packets(block.packets)
+    packets = block.packets
     if not packets or (start == block.start and end == block.end):
         return packets
+    found: list[Packet] = []
     offset = block.first_end - packets[0].bytes
-    return [packet for packet in packets if start < (offset := offset + packet.bytes) <= end]
-
-
-def take(block: Block, received: int) -> tuple[int, list[Packet]]:
-    """Eq. 7's receiver takes as many new bytes as the rate allowed.
-
-    Returns its new offset, and the packets that it now has whole.
-    """
-    end = received + block.capacity_bytes
-    if end > block.end:
-        end = block.end
-    if end <= received:
-        return received, []
-    if received == block.start and end == block.end:
-        return end, decode_packets(block.packets)
-    return end, packets_between(block, received, end)
-
-
-def last_delays(packets: list[Packet], end_ns: int) -> tuple[int | None, int | None]:
-    """The delay of the last critical packet, and of the last other one."""
-    critical = other = None
     for packet in packets:
-        if packet.udp_port == CRITICAL_PORT:
-            critical = end_ns - packet.born_ns
-        else:
-            other = end_ns - packet.born_ns
-    return critical, other
+        offset += packet.bytes
+        if start < offset <= end:
+            found.append(packet)
+    return found
+
+
+def rateless_reach(block: Block, received: int) -> int:
+    """Eq. 7's receiver takes as many new bytes as the rate allowed. Returns its new offset."""
+    return max(received, min(received + block.capacity_bytes, block.end))
+
+
+def last_delay(packets: list[Packet], critical: bool, end_ns: int) -> int | None:
+    """Of the last packet of that class."""
+    for place in range(len(packets) - 1, -1, -1):
+        packet = packets[place]
+        if (packet.udp_port == CRITICAL_PORT) == critical:
+            return end_ns - packet.born_ns
+    return None

@@ -1,14 +1,18 @@
 """A modelled SDN controller: one server behind a finite priority queue."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context, Link
 from gridtick.models.random import scalar_stream
 from gridtick.models.sdn.queues import ControllerQueue
 from gridtick.models.sdn.routing import Routes
 from gridtick.models.units import SECOND
-from gridtick.protocol.messages import (
-    CRITICAL_PORT,
+from gridtick.protocol.codec import Message
+from gridtick.protocol.packets import CRITICAL_PORT
+from gridtick.protocol.sdn import (
+    RULE_PRIORITY,
     Echo,
     EchoReply,
     FlowMod,
@@ -19,8 +23,6 @@ from gridtick.protocol.messages import (
     Reject,
 )
 from gridtick.protocol.stamps import CONTROLLER_QUEUE, MIND_TO_CONTROLLER, SERVICE, stamp
-
-RULE_PRIORITY = 0x8000  # OFP_DEFAULT_PRIORITY
 
 
 @dataclass(frozen=True)
@@ -39,25 +41,38 @@ class Controller(Agent):
     routes: Routes
 
     def __init__(
-        self, id: int, name: str, seed: int, number: int, rate: float, settings: ControllerSettings
+        self, context: Context, number: int, rate: float, settings: ControllerSettings
     ) -> None:
-        super().__init__(id, name, seed)
+        super().__init__(context)
         self.number = number
         self.rate = rate
         self.settings = settings
         self.queue: ControllerQueue[PacketIn]
         self.queue = ControllerQueue(settings.queue_limit, settings.priority)
-        self.rng = scalar_stream(seed, name, "service")
+        self.rng = scalar_stream(context.seed, context.name, "service")
         self.done_ns = -1
-        self.handlers |= {
-            PacketIn: self.on_packet_in,
-            LoadPoll: self.on_poll,
-            Echo: self.on_echo,
-            "served": self.on_served,
-            "speed": self.on_speed,
-        }
 
-    def on_packet_in(self, now: int, sender: int, question: PacketIn) -> None:
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        match message:
+            case PacketIn():
+                self._on_packet_in(now, message)
+            case LoadPoll():
+                self.polls.send(LoadReply(message.xid, self.queue.size))
+            case Echo():
+                self._on_echo(message)
+            case _:
+                super().on_message(now, sender, message)
+
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        match tag:
+            case "served":
+                self._on_served(now)
+            case "speed":
+                self._change_speed(now, data)
+            case _:
+                super().on_timer(now, tag, data)
+
+    def _on_packet_in(self, now: int, question: PacketIn) -> None:
         question.stamps += stamp(now, MIND_TO_CONTROLLER)
         loser = self.queue.push(question, question.match.udp_port == CRITICAL_PORT)
         if loser is not None:
@@ -66,7 +81,7 @@ class Controller(Agent):
             self.mind.send(Reject(loser.switch, loser.xid, evicted, self.number, stamps))
         if self.queue.serving is None:
             self._serve_next(now)
-        self._note_load(now)
+        self._note_load()
 
     def _serve_next(self, now: int) -> None:
         question = self.queue.serve_next()
@@ -80,20 +95,20 @@ class Controller(Agent):
 
     def finish_at(self, done_ns: int) -> None:
         self.done_ns = done_ns
-        self.set_timer(done_ns, "served")
+        self.context.set_timer(done_ns, "served")
 
-    def on_speed(self, now: int, rate: float) -> None:
+    def _change_speed(self, now: int, rate: float) -> None:
         if self.queue.serving is not None:
             self.finish_at(now + round((self.done_ns - now) * self.rate / rate))
         self.rate = rate
 
-    def on_served(self, now: int, data: None) -> None:
+    def _on_served(self, now: int) -> None:
         question = self.queue.serving
         if question is None or now != self.done_ns:  # a failure, or a change of speed, since
             return
         self.answer(question, question.stamps + stamp(now, SERVICE))
         self._serve_next(now)
-        self._note_load(now)
+        self._note_load()
 
     def answer(self, question: PacketIn, stamps: bytes) -> None:
         settings, about = self.settings, (question.switch, question.xid, question.buffer_id)
@@ -108,16 +123,13 @@ class Controller(Agent):
             FlowMod(*about, question.match, RULE_PRIORITY, *timeouts, [port], self.number, stamps)
         )
 
-    def on_poll(self, now: int, sender: int, poll: LoadPoll) -> None:
-        self.polls.send(LoadReply(poll.xid, self.queue.size))
-
-    def on_echo(self, now: int, sender: int, echo: Echo) -> None:
+    def _on_echo(self, echo: Echo) -> None:
         held = [self.queue.serving, *self.queue.waiting()]
         self.mind.send(EchoReply(echo.sent_ns, [(q.switch, q.xid) for q in held if q is not None]))
 
-    def _note_load(self, now: int) -> None:
-        self.kernel.records.loads.append((now, self.number, self.queue.size))
+    def _note_load(self) -> None:
+        self.context.note_load(self.number, self.queue.size)
 
     def crash(self, now: int) -> None:
         self.queue = ControllerQueue(self.settings.queue_limit, self.settings.priority)
-        self._note_load(now)
+        self._note_load()

@@ -6,15 +6,22 @@ the balancer. It learns of a controller's failure only through silence.
 
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
 
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors import metrics
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context, Link
+from gridtick.actors.kernel.records import Metric
 from gridtick.actors.sdn.rerouting import Rerouter
 from gridtick.models.errors import IllegalDecision
 from gridtick.models.sdn.balancing import HOLD, POLL, Arrival, Balancer, Choice, Load
 from gridtick.models.sdn.queues import FairQueue
 from gridtick.protocol import stamps as parts
-from gridtick.protocol.messages import (
-    CRITICAL_PORT,
+from gridtick.protocol.codec import Message
+from gridtick.protocol.openflow.relayed import NOBODY, Order, RealNotice
+from gridtick.protocol.packets import CRITICAL_PORT
+from gridtick.protocol.sdn import (
+    BarrierReply,
     Echo,
     EchoReply,
     FlowMod,
@@ -22,9 +29,9 @@ from gridtick.protocol.messages import (
     LoadReply,
     PacketIn,
     PacketOut,
+    PortStatus,
     Reject,
 )
-from gridtick.protocol.openflow.relayed import Order
 from gridtick.protocol.stamps import stamp
 
 Id = tuple[int, int]  # (switch, xid)
@@ -49,7 +56,7 @@ class PendingPacketIn:
 
 
 @dataclass(slots=True)
-class Channel:
+class ControllerLink:
     """The mind's dealings with one controller."""
 
     link: Link
@@ -64,17 +71,16 @@ class Channel:
 class Mind(Agent):
     rerouter: Rerouter
 
-    def __init__(
-        self, id: int, name: str, seed: int, balancer: Balancer, settings: MindSettings
-    ) -> None:
-        super().__init__(id, name, seed)
+    def __init__(self, context: Context, balancer: Balancer, settings: MindSettings) -> None:
+        super().__init__(context)
         self.balancer = balancer
         self.settings = settings
         self.table = balancer.table
         self.live = tuple(self.table)
         self.switches: dict[int, tuple[int, Link]] = {}  # by agent id: its number and link
-        self.channels: list[Channel] = []
-        self.channel_of: dict[int, Channel] = {}  # by agent id
+        self.channels: list[ControllerLink] = []
+        self.channel_of: dict[int, ControllerLink] = {}  # by agent id
+        self.real: list[int] = []  # the numbers of the real controllers
         self.queue: FairQueue[PendingPacketIn] = FairQueue(settings.weights)
         self.known: set[Id] = set()
         self.polling: dict[int, PendingPacketIn] = {}
@@ -83,22 +89,42 @@ class Mind(Agent):
         self.free_ns = -1  # with a service time: when it has dealt with the message in hand
         self.external = False  # its decisions come from outside the kernel
         self.observed: tuple[PendingPacketIn, Arrival] | None = None
-        self.agent: Agent = self
-        self.handlers |= {
-            PacketIn: self.on_packet_in,
-            FlowMod: self.on_answer,
-            PacketOut: self.on_answer,
-            Reject: self.on_answer,
-            LoadReply: self.on_load_reply,
-            EchoReply: self.on_echo_reply,
-            "dispatch": self.dispatch,
-            "poll_over": self.on_poll_over,
-            "watch": self.on_watch,
-        }
+
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        match message:
+            case PacketIn():
+                self._on_packet_in(now, message)
+            case FlowMod() | PacketOut() | Reject() | Order():
+                self._on_answer(now, sender, message)
+            case LoadReply():
+                self._on_load_reply(now, sender, message)
+            case EchoReply():
+                self._on_echo_reply(now, sender, message)
+            case PortStatus():
+                self.rerouter.on_status(now, sender, message)
+            case BarrierReply():
+                self.rerouter.on_reply(sender, message)
+            case RealNotice():
+                self._relay(message)
+            case _:
+                super().on_message(now, sender, message)
+
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        match tag:
+            case "dispatch":
+                self._dispatch(now)
+            case "poll_over":
+                self._on_poll_over(now, data)
+            case "watch":
+                self._on_watch(now, data)
+            case "reorder":
+                self.rerouter.give_orders(now, data)
+            case _:
+                super().on_timer(now, tag, data)
 
     def attach(self, link: Link, polls: Link) -> None:
         """Controllers are attached in the order of the table."""
-        channel = self.channel_of[link.receiver] = Channel(
+        channel = self.channel_of[link.receiver] = ControllerLink(
             link, polls, self.table[len(self.channels)]
         )
         self.channels.append(channel)
@@ -106,9 +132,9 @@ class Mind(Agent):
     def links_changed(self) -> None:
         """A real mind would time its echoes; this one is told its own links' latency."""
         for channel in self.channels:
-            channel.load.round_trip_ns = 2 * channel.link.mean_ns
+            channel.load.round_trip_ns = 2 * channel.link.mean_ns()
 
-    def on_packet_in(self, now: int, sender: int, question: PacketIn) -> None:
+    def _on_packet_in(self, now: int, question: PacketIn) -> None:
         if (question.switch, question.xid) in self.known:
             return
         question.stamps += stamp(now, parts.SWITCH_TO_MIND)
@@ -134,16 +160,16 @@ class Mind(Agent):
 
     def _enqueue(self, now: int, job: PendingPacketIn) -> None:
         self.queue.push(0 if job.qos else 1, job)
-        self.set_timer(now, "dispatch")
+        self.context.set_timer(now, "dispatch")
 
-    def dispatch(self, now: int, data: None = None) -> None:
+    def _dispatch(self, now: int) -> None:
         while self.observed is None and self.live and (job := self._next_job(now)):
             switch = self.switches[job.question.switch][0]
             queued = self.queue.size + len(self.polled)
             arrival = Arrival(now, job.qos, switch, queued, job.polled)
             if self.external:
                 self.observed = job, arrival
-                self.kernel.pending.append(self)
+                self.context.await_decision(self)
             elif not self._apply(now, job, self.balancer.decide(arrival, self.live)):
                 return
 
@@ -151,7 +177,7 @@ class Mind(Agent):
         if self.observed:
             (job, arrival), self.observed = self.observed, None
             if self._apply(arrival.now_ns, job, decision):
-                self.dispatch(arrival.now_ns)
+                self._dispatch(arrival.now_ns)
 
     def _next_job(self, now: int) -> PendingPacketIn | None:
         if self.polled:
@@ -162,7 +188,7 @@ class Mind(Agent):
             return None
         if self.settings.service_ns and self.free_ns < 0:
             self.free_ns = now + self.settings.service_ns
-            self.set_timer(self.free_ns, "dispatch")
+            self.context.set_timer(self.free_ns, "dispatch")
         return self.queue.first(self.queue.first_level()) if now >= self.free_ns else None
 
     def _apply(self, now: int, job: PendingPacketIn, choice: Choice) -> bool:
@@ -183,7 +209,7 @@ class Mind(Agent):
             self._poll(now, job)
         return True
 
-    def _validate(self, choice: Choice) -> Channel:
+    def _validate(self, choice: Choice) -> ControllerLink:
         if choice is POLL:
             reason = "polled twice for one message"
         elif not isinstance(choice, int | Integral) or not 0 <= choice < len(self.channels):
@@ -196,7 +222,7 @@ class Mind(Agent):
             return self.channels[choice]
         raise IllegalDecision(f"{type(self.balancer).__name__} {reason}")
 
-    def _send(self, now: int, job: PendingPacketIn, channel: Channel) -> None:
+    def _send(self, now: int, job: PendingPacketIn, channel: ControllerLink) -> None:
         job.sent_ns = now
         channel.jobs[job.question.switch, job.question.xid] = job
         channel.load.held += 1
@@ -205,7 +231,7 @@ class Mind(Agent):
         channel.link.send(job.question)
         if not channel.watching:
             channel.watching = True
-            self.set_timer(now + self.settings.patience_ns, "watch", channel.load.number)
+            self.context.set_timer(now + self.settings.patience_ns, "watch", channel.load.number)
 
     def _poll(self, now: int, job: PendingPacketIn) -> None:
         self.poll_xid += 1
@@ -213,21 +239,21 @@ class Mind(Agent):
         self.polling[self.poll_xid] = job
         for row in self.live:
             self.channels[row.number].polls.send(LoadPoll(self.poll_xid))
-        self.set_timer(now + self.settings.patience_ns, "poll_over", self.poll_xid)
+        self.context.set_timer(now + self.settings.patience_ns, "poll_over", self.poll_xid)
 
-    def on_load_reply(self, now: int, sender: int, reply: LoadReply) -> None:
+    def _on_load_reply(self, now: int, sender: int, reply: LoadReply) -> None:
         job = self.polling.get(reply.xid)
         if job and job.polled is not None:
             job.polled[self.channel_of[sender].load.number] = reply.held
             if len(job.polled) >= len(self.live):
-                self.on_poll_over(now, reply.xid)
+                self._on_poll_over(now, reply.xid)
 
-    def on_poll_over(self, now: int, xid: int) -> None:
+    def _on_poll_over(self, now: int, xid: int) -> None:
         if job := self.polling.pop(xid, None):
             self.polled.append(job)
             if job.polled is not None and len(job.polled) < len(self.live):
                 self._suspect(now, [row for row in self.live if row.number not in job.polled])
-            self.set_timer(now, "dispatch")
+            self.context.set_timer(now, "dispatch")
 
     def _suspect(self, now: int, rows: list[Load]) -> None:
         for row in rows:
@@ -235,7 +261,7 @@ class Mind(Agent):
             if not channel.watching:
                 self._echo(now, channel)
 
-    def on_answer(
+    def _on_answer(
         self, now: int, sender: int, answer: FlowMod | PacketOut | Reject | Order
     ) -> None:
         channel = self.channel_of[sender]
@@ -254,23 +280,28 @@ class Mind(Agent):
         answer.stamps += stamp(now, parts.CONTROLLER_TO_MIND)
         self.switches[answer.switch][1].send(answer)
         if self.queue.size or self.polled:
-            self.set_timer(now, "dispatch")
+            self.context.set_timer(now, "dispatch")
 
-    def _take_back(self, channel: Channel, id: Id) -> PendingPacketIn | None:
+    def _relay(self, notice: RealNotice) -> None:
+        for number in self.real:
+            if notice.controller in (NOBODY, number):
+                self.channels[number].link.send(notice)
+
+    def _take_back(self, channel: ControllerLink, id: Id) -> PendingPacketIn | None:
         job = channel.jobs.pop(id, None)
         if job:
             channel.load.held -= 1
             channel.load.qos -= job.qos
         return job
 
-    def _send_elsewhere(self, now: int, channel: Channel, ids: list[Id]) -> None:
+    def _send_elsewhere(self, now: int, channel: ControllerLink, ids: list[Id]) -> None:
         for id in ids:
             if job := self._take_back(channel, id):
                 job.question.stamps += stamp(now, parts.MIND_TIMEOUT)
                 job.polled = None
                 self._enqueue(now, job)
 
-    def on_watch(self, now: int, number: int) -> None:
+    def _on_watch(self, now: int, number: int) -> None:
         channel = self.channels[number]
         if channel.silent and channel.up:
             self._set_up(now, channel, False)
@@ -279,16 +310,16 @@ class Mind(Agent):
         if not channel.up or (oldest and now >= oldest.sent_ns + self.settings.patience_ns):
             self._echo(now, channel)
         elif oldest:
-            self.set_timer(oldest.sent_ns + self.settings.patience_ns, "watch", number)
+            self.context.set_timer(oldest.sent_ns + self.settings.patience_ns, "watch", number)
         else:
             channel.watching = False
 
-    def _echo(self, now: int, channel: Channel) -> None:
+    def _echo(self, now: int, channel: ControllerLink) -> None:
         channel.silent = channel.watching = True
         channel.link.send(Echo(now))
-        self.set_timer(now + self.settings.patience_ns, "watch", channel.load.number)
+        self.context.set_timer(now + self.settings.patience_ns, "watch", channel.load.number)
 
-    def on_echo_reply(self, now: int, sender: int, reply: EchoReply) -> None:
+    def _on_echo_reply(self, now: int, sender: int, reply: EchoReply) -> None:
         """What it should have had by then, and does not hold, was lost one way or the other."""
         channel = self.channel_of[sender]
         self._heard(now, channel)
@@ -296,16 +327,18 @@ class Mind(Agent):
         due = (id for id, job in channel.jobs.items() if job.sent_ns <= before_ns)
         self._send_elsewhere(now, channel, [id for id in due if id not in held])
 
-    def _heard(self, now: int, channel: Channel) -> None:
+    def _heard(self, now: int, channel: ControllerLink) -> None:
         channel.silent = False
         if not channel.up:
             self._set_up(now, channel, True)
-            self.set_timer(now, "dispatch")
+            self.context.set_timer(now, "dispatch")
 
-    def _set_up(self, now: int, channel: Channel, up: bool) -> None:
+    def _set_up(self, now: int, channel: ControllerLink, up: bool) -> None:
         channel.up = up
         self.live = tuple(each.load for each in self.channels if each.up)
-        self.log("controller_up" if up else "controller_down", controller=channel.load.number)
+        self.context.log(
+            "controller_up" if up else "controller_down", controller=channel.load.number
+        )
 
     def crash(self, now: int) -> None:
         self.queue = FairQueue(self.settings.weights)
@@ -316,4 +349,4 @@ class Mind(Agent):
 
     def hand_over(self) -> None:
         for name, count in self.balancer.take_counts().items():
-            self.kernel.records.counts[f"balancer.{name}"] += count
+            self.context.count(Metric(metrics.BALANCER, str(name)), count)

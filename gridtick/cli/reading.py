@@ -162,7 +162,10 @@ def diff(one: Folder, other: Folder) -> None:
         for name in comparing.inputs(*runs):
             print(f"{name} has different contents.")
         show("Figure", comparing.headlines(*runs), change=True)
-        for name, noun, network in (("packets", "packet", "radio"), ("flows", "Packet-in", "sdn")):
+        tables = [("packets", "packet", "radio"), ("flows", "Packet-in", "sdn")]
+        if all(run.has("holds") for run in runs):  # an older gridtick wrote none
+            tables.append(("holds", "hold", "sdn"))
+        for name, noun, network in tables:
             if not any(network in run.scenario for run in runs):
                 continue
             if not all(run.has(name) for run in runs):

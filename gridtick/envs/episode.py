@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gridtick import compiled
 from gridtick.actors.hosting.engine import Epoch
-from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context
 from gridtick.actors.kernel.loop import Kernel
 from gridtick.actors.kernel.records import LogLine
 from gridtick.models.errors import IllegalDecision, InputError, RunError
@@ -66,10 +67,10 @@ class Episode:
                 self.recorder.add(Epoch(end_ns, [kernel.finish(end_ns)]), last=True)
         self.broken = False
 
-    def refusal(self, agent: Agent, reason: str) -> RunError:
+    def refusal(self, agent: Context, reason: str) -> RunError:
         return self.kernel.blame(agent, IllegalDecision(reason))
 
-    def ask(self, agent: Agent, decide: Callable[[], Any]) -> Any:
+    def ask(self, agent: Context, decide: Callable[[], Any]) -> Any:
         try:
             return decide()
         except Exception as error:
@@ -83,6 +84,7 @@ class Episodes:
         self.scenario = loading.load(scenario, settings)
         if not self.scenario.repeatable:
             raise InputError("sdn.openflow: an environment needs modelled controllers")
+        compiled.warn_once()
         self.plan = checked_plan(self.scenario)  # the latest
         self.seeds = np.random.default_rng()
         self.policy: Policy | None = None

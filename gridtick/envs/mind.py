@@ -15,7 +15,8 @@ from gridtick.envs.episode import CRITICAL_WEIGHT, LARGEST, Episodes
 from gridtick.models.errors import InputError, RunError
 from gridtick.models.sdn.balancing import HOLD, POLL, Choice
 from gridtick.models.units import SECOND
-from gridtick.protocol.messages import CRITICAL_PORT, PacketIn, Reject
+from gridtick.protocol.packets import CRITICAL_PORT
+from gridtick.protocol.sdn import PacketIn, Reject
 from gridtick.recording.summary.fates import Summary
 from gridtick.running.runner import Source
 
@@ -43,8 +44,8 @@ class _Meter:
         self.qos = 0
         self.since_ns = 0
         self.interval = Interval()
-        for key, handler in mind.handlers.items():
-            mind.handlers[key] = partial(self._handle, handler)
+        for name in ("on_message", "on_timer"):
+            setattr(mind, name, partial(self._handle, getattr(mind, name)))
 
     def take(self, now: int) -> Interval:
         self._accrue(now)
@@ -135,7 +136,7 @@ class MindEnv(gymnasium.Env[Observation, Any]):
         number = None if given.shape else given.item()
         if not isinstance(number, int | np.integer) or not 0 <= number < len(self._choices):
             reason = f"its action is {action!r}, not a whole number from 0 to "
-            raise episode.refusal(self._mind, f"{reason}{len(self._choices) - 1}")
+            raise episode.refusal(self._mind.context, f"{reason}{len(self._choices) - 1}")
         masked = not self.action_masks()[int(number)]
         if not episode.over:  # it is, if no Packet-in ever came
             episode.advance([HOLD if masked else self._choices[number]])
@@ -182,10 +183,14 @@ class MindEnv(gymnasium.Env[Observation, Any]):
         mind = self._mind
         if self._advice is None and mind.observed:  # deciding twice would move its state twice
             self._episodes.prepare_balancer()
-            choice = episode.ask(mind, partial(mind.balancer.decide, mind.observed[1], mind.live))
+            choice = episode.ask(
+                mind.context, partial(mind.balancer.decide, mind.observed[1], mind.live)
+            )
             if choice not in self._choices:
                 hint = "; that needs defer=True" if choice in (HOLD, POLL) else ""
-                raise episode.refusal(mind, f"{type(mind.balancer).__name__} chose {choice}{hint}")
+                raise episode.refusal(
+                    mind.context, f"{type(mind.balancer).__name__} chose {choice}{hint}"
+                )
             self._advice = self._choices.index(choice)
         return self._advice or 0
 

@@ -8,11 +8,12 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from gridtick.actors.radio.nodes import Node
+from gridtick.actors.radio.nodes import BaseStation
 from gridtick.actors.radio.station import Station, validate
 from gridtick.envs.episode import CRITICAL_WEIGHT, LARGEST, Episodes
 from gridtick.models.errors import InputError, RunError
-from gridtick.models.radio.scheduling import Cell, Decision, User
+from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.scheduling import Decision
 from gridtick.models.random import Ints
 from gridtick.models.units import MS
 from gridtick.recording.summary.fates import Summary
@@ -109,7 +110,8 @@ class RadioEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships no types
     def _find_stations(self) -> dict[str, Station]:
         plan = self._episodes.plan
         kinds = {spot.name: spot.kind for spot in plan.layout}
-        every = [a.reception for a in plan.world.agents if isinstance(a, Node) and a.reception]
+        base_stations = (each for each in plan.world.agents if isinstance(each, BaseStation))
+        every = [each.uplink_receiver for each in base_stations if each.uplink_receiver]
         if any(each.scheduler.standing or each.scheduler.central for each in every) or any(
             getattr(agent, "coordinator", None) for agent in plan.world.agents
         ):
@@ -118,7 +120,9 @@ class RadioEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships no types
                 "not decide for themselves; choose another, such as pf"
             )
         stations: dict[str, Station] = {
-            each.agent.name: each for each in every if self._tier in ("all", kinds[each.agent.name])
+            each.context.name: each
+            for each in every
+            if self._tier in ("all", kinds[each.context.name])
         }
         if not stations:
             raise InputError(f"no base station schedules an uplink (tier is {self._tier!r})")
@@ -160,7 +164,7 @@ class RadioEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships no types
         return observations, rewards, terminated, truncated, infos
 
     def _acting(self) -> list[str]:
-        return [each.agent.name for each in self._episodes.current().kernel.pending]
+        return [each.context.name for each in self._episodes.current().kernel.pending]
 
     def _look(self) -> tuple[dict[str, Observation], Infos]:
         episode, acting = self._episodes.current(), set(self._acting())
@@ -178,7 +182,7 @@ class RadioEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships no types
             isinstance(each, int | np.integer) and 0 <= each <= nobody for each in given
         ):
             raise self._episodes.current().refusal(
-                self._stations[name].agent,
+                self._stations[name].context,
                 f"its action is {action!r}, not {cell.groups} whole numbers from 0 to {nobody}",
             )
         return [None if given[group] == nobody else int(given[group]) for group in cell.free]
@@ -192,7 +196,7 @@ class RadioEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships no types
         if self._advice is None:  # deciding twice would move a scheduler's state twice
             ask = self._episodes.current().ask
             stations = (self._stations[name] for name in self._acting())
-            self._advice = {s.agent.name: ask(s.agent, partial(_advise, s)) for s in stations}
+            self._advice = {s.context.name: ask(s.context, partial(_advise, s)) for s in stations}
         return {name: action.copy() for name, action in self._advice.items()}
 
     def summary(self) -> Summary:
@@ -207,6 +211,6 @@ class RadioEnv(ParallelEnv):  # type: ignore[misc]  # PettingZoo ships no types
 def _advise(station: Station) -> Ints:
     cell, scheduler = station.cell, station.scheduler
     action = np.full(cell.groups, len(cell.users), np.int64)
-    for index, groups in validate(scheduler, scheduler.decide(cell)).items():
+    for index, groups in validate(scheduler, cell, scheduler.decide(cell)).items():
         action[groups] = index
     return action

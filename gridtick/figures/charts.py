@@ -22,6 +22,16 @@ class Line(NamedTuple):
     errors: Sequence[float] | None = None  # half of each interval
 
 
+class Mark(NamedTuple):
+    """A vertical line or, with `stop`, a shaded stretch."""
+
+    at: float
+    label: str
+    title: str  # in full, for whoever points at it
+    colour: str = "#555555"
+    stop: float | None = None
+
+
 @dataclass(frozen=True)
 class Chart:
     """One pair of axes."""
@@ -30,6 +40,8 @@ class Chart:
     x_label: str
     y_label: str
     lines: Sequence[Line]
+    marks: Sequence[Mark] = ()
+    from_zero: bool = False  # each linear axis shows 0
     log_x: bool = False
     log_y: bool = False
     x_ticks: Sequence[float] = ()  # chosen for it if there are none

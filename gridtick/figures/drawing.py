@@ -14,7 +14,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
-from gridtick.figures.charts import Chart, Line
+from gridtick.figures.charts import Chart, Line, Mark
 
 #: Users' names are text, never mathematics.
 STYLE: Any = {
@@ -27,6 +27,8 @@ STYLE: Any = {
 # So that means stay apart in black and white.
 _MARKERS = "osD^vP*X<>h"
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_LABEL_LETTERS = 20
+_LETTER, _PIXEL = 1 / 70, 1 / 450  # as shares of the x axis
 _UNDATED = {"pdf": {"CreationDate": None}}
 
 
@@ -66,25 +68,57 @@ def encode(figure: Figure, kind: str) -> bytes:
 
 
 def draw(axes: Axes, chart: Chart) -> list[Any]:
-    """Returns each line's handle, for a legend."""
+    """Returns each line's handle, for a legend. A line's or a mark's gid is "ROLE:NAME"."""
     handles = [
         _samples(axes, line) if line.errors is None else _means(axes, line, n, not chart.categories)
         for n, line in enumerate(chart.lines)
     ]
     axes.set(xlabel=chart.x_label, ylabel=fill(chart.y_label, 45))
+    xs = [x for line in chart.lines for x in line.xs] + [m.stop or m.at for m in chart.marks]
     if chart.log_x:
         axes.set_xscale("log")
-        axes.set_xlim(_log_ticks(axes.xaxis, [x for line in chart.lines for x in line.xs]))
+        axes.set_xlim(_log_ticks(axes.xaxis, xs))
+    elif chart.from_zero:
+        most = max(xs, default=0) or 1
+        axes.set_xlim(-0.01 * most, 1.01 * most)  # room for a dot at either end
     if chart.log_y:
         axes.set_yscale("log")
         ends = [y + e for line in chart.lines for y, e in _with_errors(line) for e in (0, e)]
         axes.set_ylim(_log_ticks(axes.yaxis, ends))  # an interval can reach below zero
+    elif chart.from_zero:
+        axes.update_datalim([(0, 0)], updatex=False)
+        axes.autoscale_view(scalex=False)
+        axes.yaxis.set_major_formatter("{x:,.7g}")
     if chart.categories:
         axes.set_xticks(range(len(chart.categories)), [fill(x, 14) for x in chart.categories])
         axes.set_xlim(-0.5, len(chart.categories) - 0.5)
     elif chart.x_ticks:
         axes.set_xticks(chart.x_ticks)
+    _marks(axes, chart.marks)
     return handles
+
+
+def _marks(axes: Axes, marks: Sequence[Mark]) -> None:
+    """One a pixel, and labels only where they have room: a script may have 10,000 events."""
+    marks = sorted(marks, key=lambda mark: mark.at)
+    points = np.array([(mark.at, 1) for mark in marks]).reshape(-1, 2)
+    shares = (axes.get_xaxis_transform() - axes.transAxes).transform(points)[:, 0]
+    seen, free = set(), {True: -1.0, False: -1.0}  # for lines, and for stretches
+    for mark, share in zip(marks, shares, strict=True):
+        if (key := (round(share / _PIXEL), mark.stop, mark.colour)) in seen:
+            continue
+        seen.add(key)
+        line = mark.stop is None
+        if mark.stop is None:
+            axes.axvline(mark.at, color=mark.colour, ls="--", lw=0.9, gid=f"mark:{mark.title}")
+        else:
+            shade: dict[str, Any] = {"fc": "#0072b210", "ec": "#b9d3e3", "lw": 0.7}
+            axes.axvspan(mark.at, mark.stop, gid=f"window:{mark.title}", **shade)
+        label = mark.label[:_LABEL_LETTERS]
+        start = min(share + (0 if line else _LETTER / 2), 1 - _LETTER * len(label))
+        if start >= free[line]:
+            free[line] = start + _LETTER * (len(label) + 1)
+            axes.text(start, 1.02 if line else 0.95, label, transform=axes.transAxes, size="small")
 
 
 def _with_errors(line: Line) -> list[tuple[float, float]]:
@@ -97,9 +131,8 @@ def _samples(axes: Axes, line: Line) -> Artist:
     gaps = np.pad(np.isnan(ys), 1, constant_values=True)
     alone = gaps[:-2] & ~gaps[1:-1] & gaps[2:]  # a line would not show these
     dots: dict[str, Any] = {"marker": "o", "markersize": 3, "markevery": alone}
-    return axes.plot(line.xs, ys, color=line.colour, linewidth=1.3, **dots if alone.any() else {})[
-        0
-    ]
+    look: dict[str, Any] = {"color": line.colour, "linewidth": 1.3} | (dots if alone.any() else {})
+    return axes.plot(line.xs, ys, gid=f"line:{line.name}", **look)[0]
 
 
 def _means(axes: Axes, line: Line, number: int, joined: bool) -> Any:

@@ -13,6 +13,7 @@ from gridtick.inspecting.exporting import check_free
 from gridtick.inspecting.facts import Span
 from gridtick.models.errors import InputError
 from gridtick.models.units import parse_time
+from gridtick.protocol.catalogue import SDN_MESSAGES
 from gridtick.protocol.codec import message_decoder
 from gridtick.protocol.openflow.codec import TCP_PORT
 from gridtick.protocol.openflow.ethernet import ip_frame
@@ -64,7 +65,7 @@ def to_pcap(result: Result, path: Path, span: Span) -> int:
 
 
 def _messages(result: Result, span: Span) -> Iterator[tuple[int, int, int, bytes]]:
-    decode, translator = message_decoder(RELAYED), Translator()
+    decode, translator = message_decoder((*SDN_MESSAGES, *RELAYED)), Translator()
     table = result.scan("signaling").filter(span.holds(pl.col("sent_ns")))
     ordered = table.sort("sent_ns", "sender", "counter").drop("counter")
     for batch in ordered.collect_batches():

@@ -13,7 +13,12 @@ from gridtick.recording.folder import Result
 from gridtick.scenarios.dotted import flattened
 
 Pairs = dict[str, tuple[Any, Any]]
-IDS = {"packets": ("source", "number"), "flows": ("switch", "xid")}
+#: For each table, the column that says when a row began, and those that are its id.
+_KEYS = {
+    "packets": ("born_ns", "source", "number"),
+    "flows": ("born_ns", "switch", "xid"),
+    "holds": ("start_ns", "source", "number", "switch", "xid"),
+}
 _HEADLINES = (
     "overloaded",
     "fairness",
@@ -74,11 +79,11 @@ def headlines(one: Result, other: Result) -> Pairs:
 
 
 def divergence(one: Result, other: Result, table: str) -> Divergence | None:
-    ids = IDS[table]
+    began, *ids = _KEYS[table]
     tables = one.scan(table), other.scan(table)
     shared = [name for name in tables[0].collect_schema() if name in tables[1].collect_schema()]
     # Only ids and row hashes are joined: whole rows would take ten times the memory.
-    left, right = (each.select(*ids, "born_ns", row=pl.struct(shared).hash()) for each in tables)
+    left, right = (t.select(*ids, born_ns=began, row=pl.struct(shared).hash()) for t in tables)
     differing = (
         left.join(right, on=ids, how="full", coalesce=True)
         .filter(pl.col("row").ne_missing(pl.col("row_right")))
@@ -87,10 +92,11 @@ def divergence(one: Result, other: Result, table: str) -> Divergence | None:
     )
     if differing.is_empty():
         return None
-    source, number, born_ns = differing.bottom_k(1, by=["born_ns", *ids]).row(0)
-    rows = [first(t.filter(pl.col(ids[0]) == source, pl.col(ids[1]) == number)) for t in tables]
+    *id, born_ns = differing.bottom_k(1, by=["born_ns", *ids]).row(0)
+    rows = [first(t.filter(**dict(zip(ids, id, strict=True)))) for t in tables]
     if rows[0] and rows[1]:
         columns = _unequal(_pairs(rows[0], rows[1]))
     else:
         columns = {"exists": (bool(rows[0]), bool(rows[1]))}
-    return Divergence(f"{source}:{number}", born_ns, columns, len(differing))
+    words = " behind ".join(f"{name}:{n}" for name, n in zip(id[::2], id[1::2], strict=True))
+    return Divergence(words, born_ns, columns, len(differing))

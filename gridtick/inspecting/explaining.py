@@ -7,7 +7,7 @@ from textwrap import wrap
 
 import polars as pl
 
-from gridtick.inspecting import exchanges, facts, holds
+from gridtick.inspecting import exchanges, facts
 from gridtick.inspecting.facts import Row, Span, first, ms, short_ms
 from gridtick.inspecting.reasons import OUTCOMES, RadioLink, why
 from gridtick.models.errors import InputError
@@ -18,6 +18,7 @@ from gridtick.recording.folder import Result
 _CLASSES = ("qos", "best_effort")
 _KEPT = pl.col("outcome").is_in(["delivered", "answered", "in_flight"])
 _MOST_LINES = 40  # of events, and of messages
+_MOST_NAMED = 10  # Packet-ins, in one sentence
 _WIDTH = 120
 
 
@@ -193,16 +194,49 @@ def _packet_story(result: Result, row: Row) -> Story:
     return Story(id, opening, ending, row["delay_ns"], steps, _events(result, row), messages)
 
 
+def _holds(result: Result, packet: Row, stop_ns: int) -> list[Row]:
+    """In order, each Packet-in that held the packet, with the hold's `start_ns`.
+
+    One that still held it as the run ended is left out, since that time is `unfinished`.
+    """
+    if not (result.has("holds") and result.has("flows")):
+        return []
+    own = result.scan("holds").filter(source=packet["source"], number=packet["number"])
+    flows = result.scan("flows").join(own.select("switch", "xid", "start_ns"), ["switch", "xid"])
+    ended = flows.filter(pl.col("end_ns") <= stop_ns).sort("start_ns", "end_ns")
+    return ended.collect(engine="streaming").to_dicts()
+
+
+def _ended_meanwhile(result: Result, packet: Row, start_ns: int, stop_ns: int) -> str:
+    """For a folder that lacks the packet's holds: an older gridtick's, or an unfinished run's."""
+    words = " The folder does not say which Packet-ins held it."
+    if not result.has("flows"):
+        return words
+    flows = (
+        result.scan("flows")
+        .filter(source=packet["source"], destination=packet["destination"])
+        .filter(pl.col("end_ns").is_between(start_ns, stop_ns, closed="right"))
+        .sort("end_ns", "switch", "xid")
+        .select(pl.format("{}:{}", "switch", "xid"))
+        .collect(engine="streaming")
+        .to_series()
+    )
+    named = ", ".join(flows[:_MOST_NAMED]) or "none"
+    more = f" and {len(flows) - _MOST_NAMED:,} more" if len(flows) > _MOST_NAMED else ""
+    return f"{words} Those of its flow that ended meanwhile: {named}{more}."
+
+
 def _with_holds(result: Result, row: Row, steps: list[Step]) -> list[Step]:
     """Puts each switch's wait in its place between the cables."""
     core = [step for step in steps if step.part.startswith("core_")]
     now, stop_ns = core[0].start_ns, core[-1].start_ns + core[-1].length_ns
-    ways = holds.find(result, row, now)
-    if not ways:
-        core[-1].why += " No Packet-ins in the folder add up to this wait."
+    holds = _holds(result, row, stop_ns)
+    if sum(flow["end_ns"] - flow["start_ns"] for flow in holds) != row["core_rule_wait_ns"]:
+        core[-1].why += _ended_meanwhile(result, row, now, stop_ns)
         return steps
     placed = []
-    for start_ns, flow in ways[0]:
+    for flow in holds:
+        start_ns = flow["start_ns"]
         placed.append(
             Step("core_wire", now, start_ns - now, f"It went by cable to {flow['switch']}.")
         )
@@ -211,8 +245,6 @@ def _with_holds(result: Result, row: Row, steps: list[Step]) -> list[Step]:
             f"{flow['switch']} had no rule for its flow, and held it. It {asked} Packet-in "
             f"{flow['switch']}:{flow['xid']} ({flow['outcome'].replace('_', ' ')})."
         )
-        if len(ways) > 1:
-            reason += " Other Packet-ins of this source fit these times too."
         inner = []
         for step in _steps(result, flow, FLOW_PARTS, {}):
             from_ns, to_ns = max(step.start_ns, start_ns), step.start_ns + step.length_ns

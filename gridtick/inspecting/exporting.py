@@ -19,6 +19,7 @@ from gridtick.recording.folder import Result
 _TIMES = {
     "packets": pl.col("born_ns"),
     "flows": pl.col("born_ns"),
+    "holds": pl.col("start_ns"),
     "messages": pl.col("sent_ns"),
     "loads": pl.col("time_ns"),
     "learning": pl.col("tti") * TTI_NS,

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from gridtick.inspecting.facts import short_ms
-from gridtick.models.radio.lte import PROCESSING_NS
+from gridtick.models.radio.frame import LTE_PROCESSING_NS
 
 _UPLINK = {
     "request_wait": "{sender} waited for its tier's next turn to ask for a grant.",
@@ -93,5 +93,5 @@ def why(
         **hops[prefix]._asdict(),
         scheduler=radio["scheduler"],
         sr_period=radio["sr_period"],
-        processing=short_ms(PROCESSING_NS),
+        processing=short_ms(LTE_PROCESSING_NS),
     )

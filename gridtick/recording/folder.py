@@ -147,9 +147,7 @@ class Result:
 
     def _paths(self, table: str) -> list[Path]:
         whole = self.folder / f"{table}.parquet"
-        return (
-            [whole] if whole.exists() else sorted((self.folder / PARTS).glob(f"{table}-*.parquet"))
-        )
+        return [whole] if whole.exists() else sorted((self.folder / PARTS).glob(f"{table}-*"))
 
     def has(self, table: str) -> bool:
         return bool(self._paths(table))
@@ -163,7 +161,8 @@ class Result:
             traced = self.summary["run"]["trace"] in (needed, "messages")
             why = "the run wrote no such rows" if traced else f"run it with --trace {needed}"
             raise InputError(f"{self.folder} has no {table} table: {why}")
-        return pl.scan_parquet(self._paths(table), glob=False)
+        paths = self._paths(table)
+        return (pl.scan_ipc if paths[0].suffix == ".arrow" else pl.scan_parquet)(paths, glob=False)
 
     @cached_property
     def packets(self) -> "pl.DataFrame":
@@ -172,6 +171,10 @@ class Result:
     @cached_property
     def flows(self) -> "pl.DataFrame":
         return self.scan("flows").collect()
+
+    @cached_property
+    def holds(self) -> "pl.DataFrame":
+        return self.scan("holds").collect()
 
     @cached_property
     def messages(self) -> "pl.DataFrame":

@@ -1,6 +1,6 @@
 """Joins births with endings. Whatever was born must end once, or be found in flight."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gridtick.actors.kernel.records import Book, Outcome
 from gridtick.models.errors import RunError
 from gridtick.models.random import Ints, mix
+from gridtick.models.sorting import among
 from gridtick.protocol.codec import ID_SHIFT
 from gridtick.protocol.stamps import STAMP_BYTES
 from gridtick.recording import parts
@@ -22,7 +23,7 @@ class Rows:
     """Packets or Packet-ins that have ended, by column."""
 
     columns: dict[str, Ints]
-    parts: Ints  # [part, row]
+    parts: dict[int, Ints]  # by number; one that is absent is 0 in every row
 
     def __len__(self) -> int:
         return len(self.columns["source"])
@@ -31,11 +32,17 @@ class Rows:
         return self.columns[name]
 
     def where(self, mask: Mask) -> "Rows":
-        if mask.all():
-            return self
-        chosen = np.flatnonzero(mask)
+        return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def take(self, chosen: Ints) -> "Rows":
         columns = {name: column.take(chosen) for name, column in self.columns.items()}
-        return Rows(columns, self.parts.take(chosen, 1))
+        return Rows(columns, {part: times.take(chosen) for part, times in self.parts.items()})
+
+    def spent_on(self, parts: Iterable[int]) -> Ints:
+        total = np.zeros(len(self), np.int64)
+        for part in self.parts.keys() & parts:
+            total += self.parts[part]
+        return total
 
 
 class Ledger:
@@ -52,11 +59,11 @@ class Ledger:
 
     def add(self, books: Sequence[Book], last: bool) -> Rows:
         """The rows that these books end, in an order that no placement changes."""
-        births = np.array([key for book in books for key in book.births], np.int64)
+        births = np.frombuffer(b"".join(book.births for book in books), np.int64)
         self.copies.add(~births[births < 0])  # a copy's birth is the complement of its packet's
         self.open = np.sort(np.concatenate((self.open, births[births >= 0])))
-        raw = np.frombuffer(b"".join(row for book in books for row in book.rows), "<i8")
-        columns = dict(zip(self.names, raw.reshape(-1, len(self.names)).T, strict=True))
+        raw = np.frombuffer(b"".join(book.rows for book in books), np.int64)
+        columns = dict(zip(self.names, raw.reshape(-1, len(self.names)).T.copy(), strict=True))
         keys = columns["source"] << ID_SHIFT | columns["number"]
         held = columns["outcome"] == Outcome.IN_FLIGHT
         ended = ~held
@@ -68,7 +75,7 @@ class Ledger:
         chosen = chosen[np.lexsort((keys[chosen], columns["noted_ns"][chosen]))]
         columns["delay_ns"] = columns["end_ns"] - columns["born_ns"]
         split = parts.split(
-            np.frombuffer(b"".join(stamps for book in books for stamps in book.stamps), "<i8"),
+            np.frombuffer(b"".join(book.stamps for book in books), "<i8"),
             columns.pop("stamp_bytes") // STAMP_BYTES,
             columns["born_ns"],
             columns["delay_ns"],
@@ -76,7 +83,8 @@ class Ledger:
             self.firm,
         )
         del columns["noted_ns"]
-        rows = Rows({name: each[chosen] for name, each in columns.items()}, split.take(chosen, 1))
+        rows = Rows(columns, {part: times for part, times in split.items() if times.any()})
+        rows = rows.take(chosen)
         self._hash(rows)
         return rows
 
@@ -91,10 +99,11 @@ class Ledger:
 
     def _in_flight(self, keys: Ints, held: Mask, columns: dict[str, Ints]) -> Ints:
         """A sender keeps its copy until feedback comes, so take the copy that got furthest."""
-        copies = np.flatnonzero(held & np.isin(keys, self.open))
+        copies = np.flatnonzero(held & among(keys, self.open))
         order = (columns["agent"][copies], -columns["stamp_bytes"][copies], keys[copies])
         copies = copies[np.lexsort(order)]
-        found, first = np.unique(keys[copies], return_index=True)
+        first = np.flatnonzero(np.diff(keys[copies], prepend=-1))
+        found = keys[copies[first]]
         if len(found) < len(self.open):
             raise self._broken(np.setdiff1d(self.open, found), "neither ended nor is held anywhere")
         return copies[first]
@@ -105,9 +114,11 @@ class Ledger:
 
     def _hash(self, rows: Rows) -> None:
         """A sum of row hashes, which the order and grouping of rows cannot change."""
-        columns = [*rows.columns.values(), *rows.parts]
-        weights = mix(np.arange(len(columns), dtype=np.uint64)) | np.uint64(1)
+        first_part = len(rows.columns)
+        columns = dict(enumerate(rows.columns.values()))
+        columns |= {first_part + part: times for part, times in rows.parts.items()}
+        weights = mix(np.arange(first_part + self.part_count, dtype=np.uint64)) | np.uint64(1)
         total = np.zeros(len(rows), np.uint64)
-        for weight, column in zip(weights, columns, strict=True):
-            total += column.view(np.uint64) * weight
+        for place, column in columns.items():
+            total += column.view(np.uint64) * weights[place]
         self.digest = (self.digest + int(mix(total).sum())) % 2**64

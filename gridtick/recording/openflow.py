@@ -1,24 +1,13 @@
-"""What a run keeps of its OpenFlow: the signaling itself, and real controllers' troubles."""
+"""Real controllers' troubles."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-import polars as pl
-
 from gridtick.actors.kernel.records import Records
 from gridtick.protocol.openflow.codec import Type
 
-_COLUMNS = ("sender", "counter", "receiver", "due_ns", "sent_ns", "cause")  # then the body
 _NOUNS = {Type.FLOW_MOD.value: "a Flow-mod", Type.PACKET_OUT.value: "a Packet-out"}
 _MOST_LINES = 8
-
-
-def signaling_table(records: Sequence[Records]) -> pl.DataFrame:
-    rows = [row for each in records for row in each.signaling]
-    table = pl.DataFrame(
-        rows, dict.fromkeys(_COLUMNS, pl.Int64) | {"body": pl.Binary}, orient="row"
-    )
-    return table.select("sent_ns", "sender", "counter", "receiver", "body")
 
 
 class Troubles:

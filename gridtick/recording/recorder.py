@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 
 from gridtick.actors.hosting.engine import Epoch
-from gridtick.actors.kernel.records import FLOW_COLUMNS, PACKET_COLUMNS, Outcome, Records
+from gridtick.actors.kernel.records import (
+    COMPUTE,
+    FLOW_COLUMNS,
+    HOLD_COLUMNS,
+    PACKET_COLUMNS,
+    TRANSPORT,
+    Outcome,
+    Records,
+)
 from gridtick.models.units import MS, NEVER, US
 from gridtick.protocol import stamps
+from gridtick.recording import trace
 from gridtick.recording.ledger import Ledger
 from gridtick.recording.summary.control import waits_ns
 from gridtick.recording.summary.distribution import Distribution
@@ -47,16 +56,22 @@ class Recorder:
         # The sorts are stable, and each agent's lines come from one host in order.
         loads = sorted((row for each in records for row in each.loads), key=itemgetter(0, 1))
         self.statistics.add_epoch(epoch.end_ns, records, loads)
-        self.tables.add_log(sorted((x for each in records for x in each.log), key=itemgetter(0, 1)))
+        if log := [line for each in records for line in each.log]:
+            self.tables.add_log(sorted(log, key=itemgetter(0, 1)))
         if keep and loads:
             self.tables.add_loads(loads)
+        if keep and (holds := b"".join(each.holds for each in records)):
+            self.tables.add_holds(np.frombuffer(holds, np.int64).reshape(-1, len(HOLD_COLUMNS)))
         self._add_learning(records, keep)
         if self.trace == "messages":
-            self.tables.add_messages([row for each in records for row in each.messages])
+            traced = [row for each in records for row in each.messages]
+            self.tables.add("messages", trace.messages_table(traced, self.tables.agents))
+            if self.statistics.loads:
+                self.tables.add("signaling", trace.signaling_table(traced))
         for each in records:
             self.learned |= each.learned
-            for name in ("compute", "transport"):
-                self.wall[name].add_counted(each.samples.get(name, {}))
+            for metric in (COMPUTE, TRANSPORT):
+                self.wall[metric.name].add_counted(each.samples.get(metric, {}))
         if epoch.pacing:
             self.wall["lateness"].add_counted(epoch.pacing.lateness_ns)
             self.overruns += epoch.pacing.causes

@@ -3,37 +3,30 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 import structlog
 
-from gridtick.actors.kernel.records import AgentId, LogLine, Outcome
+from gridtick.actors.kernel.records import HOLD_COLUMNS, AgentId, LogLine, Outcome
 from gridtick.models.random import Ints
 from gridtick.protocol import stamps
-from gridtick.protocol.codec import ID_SHIFT
 from gridtick.recording.files import atomic
 from gridtick.recording.folder import EVENTS, PARTS
 from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.control import CLASSES
 
-PART_ROWS = 30_000
-_MESSAGE = {
-    **dict.fromkeys(("sender", "counter", "receiver", "due_ns", "sent_ns", "cause"), pl.Int64),
-    "type": pl.String,
-    "wire_bytes": pl.Int64,
-    "fate": pl.Int64,
-    "sinr_db": pl.Float64,
-}
+PART_ROWS = 15_000
+_BATCH_ROWS = 5_000  # the merge holds several at once
 
 
-def _outcomes(done: str) -> pl.Series:
+def outcome_names(done: str) -> pl.Series:
     return pl.Series([done, *(outcome.name.lower() for outcome in list(Outcome)[1:])])
 
 
-def _parts(names: Sequence[str], rows: Rows) -> dict[str, Ints]:
-    return {f"{name}_ns": part for name, part in zip(names, rows.parts, strict=True)}
+def _parts(names: Sequence[str], rows: Rows) -> dict[str, Ints | pl.Series]:
+    zeros = pl.zeros(len(rows), pl.Int64, eager=True)
+    return {f"{name}_ns": rows.parts.get(part, zeros) for part, name in enumerate(names)}
 
 
 class Tables:
@@ -64,7 +57,7 @@ class Tables:
         return all(map(Path.exists, [log, *paths])) and log.stat().st_size >= self.log_bytes
 
     def _paths(self, name: str) -> list[Path]:
-        return [self.folder / PARTS / f"{name}-{n:07}.parquet" for n in range(self.written[name])]
+        return [self.folder / PARTS / f"{name}-{n:07}.arrow" for n in range(self.written[name])]
 
     def add(self, name: str, table: pl.DataFrame) -> None:
         buffer = self.buffers.setdefault(name, [])
@@ -77,7 +70,7 @@ class Tables:
         if buffer := self.buffers.pop(name):
             self.written[name] = self.written.get(name, 0) + 1
             with atomic(self._paths(name)[-1]) as draft:
-                pl.concat(buffer).write_parquet(draft, compression="lz4", statistics=False)
+                pl.concat(buffer).write_ipc(draft, compression="lz4", record_batch_size=_BATCH_ROWS)
 
     def flush(self) -> None:
         for name in list(self.buffers):
@@ -100,7 +93,7 @@ class Tables:
             "group": pl.Series(self.groups, dtype=pl.String).gather(rows["group"]),
             "destination": self.agents.gather(rows["destination"]),
             **{name: rows[name] for name in ("bytes", "born_ns", "end_ns", "delay_ns")},
-            "outcome": _outcomes("delivered").gather(rows["outcome"]),
+            "outcome": outcome_names("delivered").gather(rows["outcome"]),
             "agent": self.agents.gather(rows["agent"]),
             "missed": rows["missed"] > 0,
             "round_trip_ns": (pl.Series(rows["end_ns"]) - asked).set(asked < 0, None),
@@ -118,7 +111,7 @@ class Tables:
             **{name: rows[name] for name in ("born_ns", "end_ns")},
             "setup_ns": rows["delay_ns"],
             "wait_ns": pl.Series(rows["wait_ns"]).set(pl.Series(rows["outcome"] > 0), None),
-            "outcome": _outcomes("answered").gather(rows["outcome"]),
+            "outcome": outcome_names("answered").gather(rows["outcome"]),
             "controller": "controller-" + controller.set(controller < 0, None).cast(pl.String),
             "attempts": rows["attempts"],
         }
@@ -135,32 +128,11 @@ class Tables:
         columns = {"agent": self.agents.gather(agent), "tti": tti, "reward": reward, "value": value}
         self.add("learning", pl.DataFrame(columns))
 
-    def add_messages(self, rows: Sequence[tuple[Any, ...]]) -> None:
-        def name(agent: pl.Expr) -> pl.Expr:
-            return pl.lit(self.agents).gather(agent)
-
-        def id(agent: pl.Expr, counter: pl.Expr) -> pl.Expr:
-            return pl.format("{}#{}", name(agent), counter)
-
-        never_left = pl.col("fate").is_in([Outcome.LOST.value, Outcome.LINK_DOWN.value])
-        noted = pl.when(never_left).then("sent_ns").otherwise("due_ns")
-        cause = pl.when(pl.col("cause") >= 0).then("cause")
-        table = pl.DataFrame(rows, _MESSAGE, orient="row").sort(noted, "sender", "counter")
-        self.add(
-            "messages",
-            table.select(
-                id(pl.col("sender"), pl.col("counter")).alias("id"),
-                "type",
-                name(pl.col("sender")).alias("sender"),
-                name(pl.col("receiver")).alias("receiver"),
-                "wire_bytes",
-                "sent_ns",
-                "due_ns",
-                id(cause // (1 << ID_SHIFT), cause % (1 << ID_SHIFT)).alias("cause"),
-                pl.lit(_outcomes("delivered")).gather(pl.col("fate")).alias("fate"),
-                "sinr_db",
-            ),
-        )
+    def add_holds(self, rows: Ints) -> None:
+        columns = dict(zip(HOLD_COLUMNS, rows[np.lexsort(rows.T[::-1])].T, strict=True))
+        named = {name: self.agents.gather(columns[name]) for name in ("source", "switch")}
+        table = pl.DataFrame(columns | named)
+        self.add("holds", table.select("source", "number", "switch", "xid", "start_ns"))
 
     def add_log(self, lines: Sequence[LogLine]) -> None:
         with (self.folder / EVENTS).open("a", encoding="utf-8") as file:
@@ -181,6 +153,6 @@ def _loggable(value: object) -> object:
 
 
 def _concatenate(paths: Sequence[Path], target: Path) -> None:
-    pl.scan_parquet(list(paths), glob=False).sink_parquet(
-        target, compression="zstd", compression_level=1, row_group_size=PART_ROWS
+    pl.scan_ipc(list(paths), glob=False).sink_parquet(
+        target, compression="zstd", compression_level=1, row_group_size=30_000
     )

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gridtick.actors.hosting import placement
 from gridtick.actors.hosting.engine import Epoch, rare_collections
-from gridtick.actors.kernel.loop import World
+from gridtick.actors.kernel.world import World
+from gridtick.compiled import why_not
 from gridtick.recording.files import atomic
 from gridtick.recording.folder import CHECKPOINT, EVENTS, INPUTS, SCENARIO
 from gridtick.running.fingerprint import code_fingerprint
@@ -39,7 +40,7 @@ class Checkpoints:
         self.folder = folder
         self.path = folder / CHECKPOINT
         sources = [module.source for module in plan.modules]
-        digest = hashlib.sha256(repr((code_fingerprint(), sources)).encode())
+        digest = hashlib.sha256(repr((code_fingerprint(), not why_not(), sources)).encode())
         for path in (folder / SCENARIO, *sorted((folder / INPUTS).glob("*"))):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())

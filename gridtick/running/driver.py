@@ -10,7 +10,7 @@ from gridtick.actors.hosting.cluster import ray_at
 from gridtick.actors.hosting.engine import Engine, Epoch, InlineEngine, Job
 from gridtick.models.errors import HostLost, InputError, RunError
 from gridtick.models.units import TTI_NS, format_time
-from gridtick.recording.openflow import Troubles, signaling_table
+from gridtick.recording.openflow import Troubles
 from gridtick.recording.recorder import Recorder
 from gridtick.recording.summary.fates import Summary
 from gridtick.running import checkpoints
@@ -83,7 +83,7 @@ class Driver:
     def _engine(self, saved: Saved) -> Iterator[Engine]:
         options = self.options
         stops = saved.recorder.statistics.stops
-        job = Job(saved.world, stops, options.trace == "messages", options.realtime)
+        job = Job(saved.world, stops, TTI_NS, options.trace == "messages", options.realtime)
         if options.placement == "inline":
             with closing(InlineEngine(job)) as inline:
                 yield inline
@@ -100,11 +100,6 @@ class Driver:
         import ray
 
         options, workers = self.options, self.options.workers
-        if (
-            options.realtime
-            and len({affinity.site for affinity in self.plan.affinities} - {placement.SDN}) < 2
-        ):
-            workers = workers or 1  # for one site, a barrier costs more than a second host saves
         resources = ray.cluster_resources()
         cores = int(resources.get("CPU", 0))
         if not options.address:
@@ -157,7 +152,5 @@ class Driver:
 
     def _record(self, recorder: Recorder, epoch: Epoch, last: bool = False) -> None:
         recorder.add(epoch, last)
-        if self.plan.sdn and self.options.trace == "messages":
-            recorder.tables.add("signaling", signaling_table(epoch.records))
         if not self.plan.scenario.repeatable:
             self.troubles.add(epoch.records)

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from gridtick import compiled
 from gridtick.actors.hosting import cluster, placement
 from gridtick.models.errors import InputError, RunError
 from gridtick.recording import folder as names
@@ -53,7 +54,9 @@ def run(
     Raises `InputError` before anything has run, and `RunError` after.
     """
     options = Options(placement, workers, address, trace, realtime).for_this_process()
-    result = run_loaded(loading.load(scenario, settings), options, out, progress)
+    loaded = loading.load(scenario, settings)
+    compiled.warn_once()
+    result = run_loaded(loaded, options, out, progress)
     return result if out is None else _with_report(result)
 
 
@@ -71,6 +74,7 @@ def resume(
     summary = Result(folder).summary
     options = Options(placement, workers, address, summary["run"]["trace"], realtime)
     options = options.for_this_process()
+    compiled.warn_once()
     with names.locked(folder):
         if Result(folder).summary["status"] != "complete":  # it may have ended before the lock
             if not Result(folder).scenario:
@@ -142,6 +146,7 @@ class Runner:
     def _about(self) -> Summary:
         return {
             "gridtick": VERSION,
+            "compiled": not compiled.why_not(),
             "placement": self.options.placement,
             "trace": self.options.trace,
             "repeatable": self.plan.scenario.repeatable,

@@ -8,6 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gridtick import compiled
 from gridtick.actors.hosting.cluster import check_kept, check_reachable, ray_at
 from gridtick.models.errors import InputError, RunError
 from gridtick.models.units import parse_time
@@ -78,6 +79,7 @@ def sweep(
     told the name of each point that fails, and why, as it happens.
     """
     options = Options(placement, workers, address, trace, realtime).for_this_process()
+    compiled.warn_once()
     try:
         limit_s = max(parse_time(time_limit), 1000) / 1e9
     except ValueError as error:

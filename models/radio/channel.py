@@ -1,4 +1,4 @@
-"""The first paper's channel (section III-B), and the SINR of eq. 7."""
+"""The first paper's channel (section III-B)."""
 
 from dataclasses import dataclass
 from math import log10
@@ -56,19 +56,3 @@ def rayleigh(senders: Keys, groups: Ints, receivers: Keys, block: int) -> Floats
     """Power gains [signal, receiver], independent for each pair, group and fading block."""
     signals = random.mix(senders + groups.astype(np.uint64) + np.uint64(block << 8))
     return -np.log(random.uniform(signals[:, None] + receivers[None, :]))
-
-
-def efficiencies(power: Floats, groups: Ints, wanted_by: Ints) -> Floats:
-    """Eq. 7 in bit/s/Hz. A signal is one sender on one group.
-
-    `power[signal, receiver]` is relative to the noise. The first signals have the receivers in
-    `wanted_by`; any others only interfere. `bincount` adds in order, which BLAS does not promise.
-    """
-    width = power.shape[1]
-    slots = groups[:, None] * width + np.arange(width)
-    total = np.bincount(slots.ravel(), power.ravel())
-    signals = np.arange(len(wanted_by))
-    wanted = power[signals, wanted_by]
-    unwanted = total[slots[signals, wanted_by]] - wanted
-    result: Floats = np.log2(1 + wanted / (1 + unwanted))
-    return result

@@ -1,11 +1,9 @@
 """LTE's tables and link adaptation."""
+# Compiled: see docs/compiled.md.
 
-from bisect import bisect_left, bisect_right
-from math import exp, log10
+from bisect import bisect_left
+from math import exp, log10, pow
 
-from gridtick.models.units import MS
-
-PROCESSING_NS = 3 * MS  # at either end; with 1 ms in the air, the 4 ms of TS 36.213 section 8
 HARQ_ATTEMPTS = 4
 SYMBOLS_PER_RB = 12 * 12  # 12 subcarriers; two of 14 symbols carry reference signals
 SR_BYTES = 40  # our assumption: the backlog that a base station reads into a one-bit request
@@ -16,13 +14,15 @@ CQI_BITS = (
     2.4063, 2.7305, 3.3223, 3.9023, 4.5234, 5.1152, 5.5547,
 )  # fmt: skip
 #: Our assumption: a CQI has 10% block errors 3 dB above its Shannon limit.
-CQI_SINR_DB = tuple(10 * log10(2**bits - 1) + 3 for bits in CQI_BITS)
+CQI_SINR_DB = tuple([10 * log10(pow(2, bits) - 1) + 3 for bits in CQI_BITS])
 _ERROR_SLOPE_PER_DB = 3.0  # our assumption: errors fall from 90% to 10% within 1.5 dB
 
 TARGET_ERRORS = 0.1
 _STEP_DOWN_DB = 0.5
 _STEP_UP_DB = _STEP_DOWN_DB * TARGET_ERRORS / (1 - TARGET_ERRORS)
-_OFFSET_DB = (-30.0, 3.0)  # or the loop winds up while the CQI is at either end of the table
+# Or the loop winds up while the CQI is at either end of the table.
+_LEAST_OFFSET_DB = -30.0
+_MOST_OFFSET_DB = 3.0
 
 #: The most bytes that each buffer index stands for (TS 36.321 table 6.1.3.1-1).
 BUFFER_BYTES = (
@@ -34,7 +34,28 @@ BUFFER_BYTES = (
 
 
 def cqi_for(sinr_db: float) -> int:
-    return bisect_right(CQI_SINR_DB, sinr_db) or 1
+    """The highest that this SINR is enough for, or 1."""
+    needs_db: tuple[float, ...] = CQI_SINR_DB
+    low = 1
+    high: int = len(needs_db)
+    while low < high:
+        middle = (low + high + 1) // 2
+        needed_db: float = needs_db[middle - 1]
+        if sinr_db >= needed_db:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def block_bytes(groups: int, group_bytes: float, cqi: int) -> int:
+    bits: float = CQI_BITS[cqi - 1]
+    return int(groups * group_bytes * bits)
+
+
+def cqi_to_carry(size: int, groups: int, group_bytes: float) -> int:
+    """The least CQI at which a block of that size fits."""
+    return bisect_left(CQI_BITS, size / (groups * group_bytes)) + 1
 
 
 def buffer_index(backlog_bytes: int) -> int:
@@ -42,12 +63,13 @@ def buffer_index(backlog_bytes: int) -> int:
 
 
 def block_error(cqi: int, sinr_db: float) -> float:
-    margin_db = sinr_db - CQI_SINR_DB[cqi - 1]
+    needed_db: float = CQI_SINR_DB[cqi - 1]
+    margin_db = sinr_db - needed_db
     return 1 / (1 + 9 * exp(_ERROR_SLOPE_PER_DB * margin_db)) if margin_db < 20 else 0.0
 
 
 def outer_loop(offset_db: float, decoded: bool) -> float:
     """The next SINR offset, after a block's first attempt."""
     if decoded:
-        return offset_db + _STEP_UP_DB if offset_db < _OFFSET_DB[1] else offset_db
-    return offset_db - _STEP_DOWN_DB if offset_db > _OFFSET_DB[0] else offset_db
+        return offset_db + _STEP_UP_DB if offset_db < _MOST_OFFSET_DB else offset_db
+    return offset_db - _STEP_DOWN_DB if offset_db > _LEAST_OFFSET_DB else offset_db

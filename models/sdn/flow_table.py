@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from gridtick.models.units import NEVER, SECOND
 from gridtick.protocol.openflow.codec import (
@@ -15,14 +16,23 @@ from gridtick.protocol.openflow.codec import (
     Removal,
 )
 
+T = TypeVar("T")
+Rank = tuple[int, bool]  # the priority; and among equals, a protected entry comes first
+
 
 @dataclass(slots=True, eq=False)
-class Entry:
+class Entry(Generic[T]):
     rule: FlowMod
     added_ns: int
     used_ns: int
     packets: int = 0
     bytes: int = 0
+    #: The switch's own account of an entry that no Flow-mod may see or change.
+    protected: T | None = None
+
+    @property
+    def rank(self) -> Rank:
+        return self.rule.priority, self.protected is not None
 
     def deadline(self) -> tuple[int, Removal]:
         idle_s, hard_s = self.rule.idle_s, self.rule.hard_s
@@ -32,40 +42,47 @@ class Entry:
         )
 
 
-class FlowTable:
+class FlowTable(Generic[T]):
     def __init__(self) -> None:
-        #: By mask, value and priority, so that a look-up costs one probe for each mask in use.
-        self.entries: dict[int, dict[int, dict[int, Entry]]] = {}
+        #: By mask, value and rank, so that a look-up costs one probe for each mask in use.
+        self.entries: dict[int, dict[int, dict[Rank, Entry[T]]]] = {}
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[Entry[T]]:
+        return (entry for entry in self.all() if entry.protected is None)
+
+    def all(self) -> Iterator[Entry[T]]:
         for by_value in self.entries.values():
-            for by_priority in by_value.values():
-                yield from by_priority.values()
+            for by_rank in by_value.values():
+                yield from by_rank.values()
 
-    def find(self, rule: FlowMod) -> Entry | None:
+    def find(self, rule: FlowMod, protected: bool = False) -> Entry[T] | None:
         """The entry with the same match and priority."""
         value, mask = rule.pattern
-        return self.entries.get(mask, {}).get(value, {}).get(rule.priority)
+        return self.entries.get(mask, {}).get(value, {}).get((rule.priority, protected))
 
-    def lookup(self, header: int) -> Entry | None:
+    def lookup(self, header: int) -> Entry[T] | None:
         best = None
         for mask, by_value in self.entries.items():
-            if by_priority := by_value.get(header & mask):
-                priority = max(by_priority)
-                if best is None or priority > best.rule.priority:
-                    best = by_priority[priority]
+            if by_rank := by_value.get(header & mask):
+                rank = max(by_rank)
+                if best is None or rank > best.rank:
+                    best = by_rank[rank]
         return best
 
-    def add(self, now: int, rule: FlowMod) -> Entry:
+    def add(self, now: int, rule: FlowMod) -> Entry[T]:
         rivals = (each.rule.pattern for each in self if each.rule.priority == rule.priority)
         if rule.flags & CHECK_OVERLAP and any(map(rule.pattern.overlaps, rivals)):
             raise Refusal(Error.OVERLAP)
-        entry, old = Entry(rule, now, now), self.find(rule)
+        entry: Entry[T] = Entry(rule, now, now)
+        old = self.find(rule)
         if old and not rule.flags & RESET_COUNTS:
             entry.packets, entry.bytes = old.packets, old.bytes
-        value, mask = rule.pattern
-        self.entries.setdefault(mask, {}).setdefault(value, {})[rule.priority] = entry
+        self.put(entry)
         return entry
+
+    def put(self, entry: Entry[T]) -> None:
+        value, mask = entry.rule.pattern
+        self.entries.setdefault(mask, {}).setdefault(value, {})[entry.rank] = entry
 
     def modify(self, order: FlowMod) -> None:
         for entry in self._chosen(order):
@@ -73,7 +90,7 @@ class FlowTable:
             if order.flags & RESET_COUNTS:
                 entry.packets = entry.bytes = 0
 
-    def doomed(self, order: FlowMod) -> list[Entry]:
+    def doomed(self, order: FlowMod) -> list[Entry[T]]:
         """The entries that a delete names. None of them outputs to a group."""
         return [
             entry
@@ -81,16 +98,16 @@ class FlowTable:
             if order.out_port in (ANY, *(output.port for output in entry.rule.outputs))
         ]
 
-    def remove(self, entry: Entry) -> None:
+    def remove(self, entry: Entry[T]) -> None:
         value, mask = entry.rule.pattern
         by_value = self.entries[mask]
-        del by_value[value][entry.rule.priority]
+        del by_value[value][entry.rank]
         if not by_value[value]:
             del by_value[value]
         if not by_value:
             del self.entries[mask]
 
-    def _chosen(self, order: FlowMod) -> list[Entry]:
+    def _chosen(self, order: FlowMod) -> list[Entry[T]]:
         if order.command in (Command.MODIFY_STRICT, Command.DELETE_STRICT):
             named = [same] if (same := self.find(order)) else []
         else:

@@ -1,16 +1,13 @@
 """Traffic models: when packets are born, and how large they are."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from operator import itemgetter
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from gridtick.models.errors import IllegalDecision
 from gridtick.models.random import Floats, Ints
-from gridtick.models.units import MS, NEVER, SECOND, Period, Time
+from gridtick.models.traffic.renewal import births
+from gridtick.models.units import MS, SECOND, Period, Time
 
 LARGEST_PACKET = 1_000_000
 DRAW = 64  # packets drawn at once; changing it changes every result
@@ -69,8 +66,7 @@ class Renewal(Sized):
 
     def draw(self, last_ns: int | None) -> Arrivals:
         after_ns = self.start_ns if last_ns is None else last_ns
-        times = (self.gaps() * self.gap).cumsum().astype(np.int64) + after_ns
-        return times.tolist(), self.draw_sizes(self.count)
+        return births(self.gaps(), self.gap, after_ns), self.draw_sizes(self.count)
 
     def packets_per_second(self) -> float:
         return SECOND / self.gap
@@ -168,61 +164,3 @@ class Replay(Traffic):
     def packets_per_second(self) -> float:
         span_ns = self.loop_ns or max(int(self.times_ns[-1]), SECOND)
         return SECOND * len(self.sizes) / span_ns
-
-
-class _Stream:
-    """What one model has drawn but not yet given out. It ends at `stop_ns`."""
-
-    def __init__(self, model: Traffic, stop_ns: int) -> None:
-        self.model = model
-        self.stop_ns = stop_ns
-        self.times: list[int] = []
-        self.sizes: list[int] = []
-        self.last_ns: int | None = None
-
-    def refill(self) -> bool:
-        """Returns whether it has anything left."""
-        if not self.times:
-            times, sizes = self.model.draw(self.last_ns)
-            if type(self.model).__module__ != __name__:
-                floor_ns = self.model.start_ns if self.last_ns is None else self.last_ns
-                times, sizes = _checked(self.model, times, sizes, floor_ns)
-            kept = bisect_left(times, self.stop_ns)
-            self.times, self.sizes = times[:kept], sizes[:kept]
-            self.last_ns = times[-1] if times else None
-        return bool(self.times)
-
-    def take(self, until_ns: int) -> Arrivals:
-        count = bisect_right(self.times, until_ns)
-        taken = self.times[:count], self.sizes[:count]
-        del self.times[:count], self.sizes[:count]
-        return taken
-
-
-def _checked(model: Traffic, times: Sequence[int], sizes: Sequence[int], floor: int) -> Arrivals:
-    whole_times, whole_sizes = [int(time) for time in times], [int(size) for size in sizes]
-    name = type(model).__name__
-    if len(times) != len(sizes):
-        raise IllegalDecision(f"{name} drew {len(times)} times but {len(sizes)} sizes")
-    if sorted([floor, *whole_times]) != [floor, *whole_times]:
-        raise IllegalDecision(f"{name} drew birth times that go backwards")
-    if not all(1 <= size <= LARGEST_PACKET for size in whole_sizes):
-        raise IllegalDecision(f"{name} drew a size outside 1 to {LARGEST_PACKET:,} bytes")
-    return whole_times, whole_sizes
-
-
-class Schedule:
-    """All that one sender will offer: its models, each with the time at which it stops."""
-
-    def __init__(self, models: Sequence[tuple[Traffic, int]]) -> None:
-        self.streams = [_Stream(model, stop_ns) for model, stop_ns in models]
-
-    def draw(self) -> Arrivals:
-        """The next few packets, oldest first, or none once every model has ended."""
-        self.streams = streams = [stream for stream in self.streams if stream.refill()]
-        if len(streams) < 2:
-            return streams[0].take(NEVER) if streams else ([], [])
-        known_ns = min(stream.times[-1] for stream in streams)
-        merged = [pair for stream in streams for pair in zip(*stream.take(known_ns), strict=True)]
-        merged.sort(key=itemgetter(0))
-        return [time_ns for time_ns, _ in merged], [size for _, size in merged]

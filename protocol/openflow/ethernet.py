@@ -2,9 +2,9 @@
 
 import struct
 
-from gridtick.protocol.messages import NO_BUFFER, PacketIn
 from gridtick.protocol.openflow import codec
 from gridtick.protocol.openflow.codec import Field, Pattern
+from gridtick.protocol.sdn import NO_BUFFER, PacketIn
 
 _IPV4, _ARP, _UDP = 0x0800, 0x0806, 17
 _SOURCE_PORT = 49152

@@ -1,6 +1,8 @@
 """Messages that carry a real controller's OpenFlow bytes. Only its runs know them."""
 
-from gridtick.protocol.messages import FlowMod, Message, PacketOut, PortStatus, Stamps
+from gridtick.protocol.codec import Message
+from gridtick.protocol.sdn import FlowMod, PacketOut, PortStatus
+from gridtick.protocol.stamps import Stamps
 
 NOBODY = -1
 

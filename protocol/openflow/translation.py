@@ -2,15 +2,13 @@
 
 import struct
 
-from gridtick.protocol import messages as m
+from gridtick.protocol import sdn
+from gridtick.protocol.codec import Message
 from gridtick.protocol.openflow import codec as of
 from gridtick.protocol.openflow import ethernet
 from gridtick.protocol.openflow.codec import Type
-from gridtick.protocol.openflow.relayed import RELAYED, Order, RealNotice
+from gridtick.protocol.openflow.relayed import Order, RealNotice
 
-SDN_MESSAGES = frozenset(
-    (m.PacketIn, m.FlowMod, m.PacketOut, m.Reject, m.PortStatus, m.FlowDelete, m.BarrierReply)
-).union((m.LoadPoll, m.LoadReply, m.Echo, m.EchoReply), RELAYED)
 #: OpenFlow has no error for a full queue. This id is a locally administered one.
 _EXPERIMENTER = 0x00020000
 _EXPERIMENTER_ERROR = 0xFFFF
@@ -24,7 +22,7 @@ def _seconds(time_ns: int) -> int:
     return min(-(-time_ns // 10**9), 0xFFFF)
 
 
-def _flow_mod(answer: m.FlowMod) -> bytes:
+def _flow_mod(answer: sdn.FlowMod) -> bytes:
     match = answer.match
     fields = ethernet.flow_fields(match.source, match.destination, match.udp_port)
     order = of.FlowMod(
@@ -42,37 +40,37 @@ class Translator:
     def __init__(self) -> None:
         self.reports: dict[int, tuple[set[int], int]] = {}  # by switch: ports down, last changed
 
-    def to_openflow(self, sender: int, message: m.Message) -> bytes:
+    def to_openflow(self, sender: int, message: Message) -> bytes:
         match message:
             case Order() | RealNotice():
                 return message.data
-            case m.PacketIn():
+            case sdn.PacketIn():
                 return ethernet.packet_in(message)
-            case m.FlowMod():
+            case sdn.FlowMod():
                 return _flow_mod(message)
-            case m.PacketOut():
+            case sdn.PacketOut():
                 outputs = tuple(map(of.Output, message.out_ports))
                 order = of.PacketOut(message.buffer_id, of.CONTROLLER, outputs)
                 return of.packet_out(message.xid, order)
-            case m.Reject():
+            case sdn.Reject():
                 body = struct.pack("!HHI", _EXPERIMENTER_ERROR, message.evicted, _EXPERIMENTER)
                 return of.message(Type.ERROR, message.xid, body)
-            case m.PortStatus():
+            case sdn.PortStatus():
                 return self._port_status(sender, set(message.down_ports))
-            case m.FlowDelete(xid, ports):
+            case sdn.FlowDelete(xid, ports):
                 deletes = (of.FlowMod(command=of.Command.DELETE, out_port=port) for port in ports)
                 barrier = of.message(Type.BARRIER_REQUEST, xid)
                 return b"".join(of.flow_mod(xid, each) for each in deletes) + barrier
-            case m.BarrierReply():
+            case sdn.BarrierReply():
                 return of.message(Type.BARRIER_REPLY, message.xid)
-            case m.LoadPoll():
+            case sdn.LoadPoll():
                 return of.message(Type.MULTIPART_REQUEST, message.xid, _AGGREGATE + _OF_ALL_RULES)
-            case m.LoadReply():
+            case sdn.LoadReply():
                 body = _AGGREGATE + struct.pack("!Q16x", message.held)
                 return of.message(Type.MULTIPART_REPLY, message.xid, body)
-            case m.Echo():
+            case sdn.Echo():
                 return of.message(Type.ECHO_REQUEST, 0, message.sent_ns.to_bytes(8))
-            case m.EchoReply():
+            case sdn.EchoReply():
                 return of.message(Type.ECHO_REPLY, 0, message.sent_ns.to_bytes(8))
         raise ValueError(f"{type(message).__name__} is not SDN signaling")
 

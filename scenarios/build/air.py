@@ -5,16 +5,19 @@ from math import log10
 
 import numpy as np
 
-from gridtick.actors.kernel.agent import Link
+from gridtick.actors.kernel.context import Link
 from gridtick.actors.radio.medium import Band, Medium
 from gridtick.models.radio import channel
 from gridtick.models.radio.channel import RB_HZ, Budget, Stations
+from gridtick.models.radio.frame import FrameStructure, lte_frame, paper_frame
+from gridtick.models.radio.sinr import Air
 from gridtick.models.random import Floats
-from gridtick.models.units import TTI_NS
-from gridtick.protocol.messages import Carrier
+from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.schema.tables import Radio
 
-EXCHANGE_NS = TTI_NS // 2
+
+def frame_structure(radio: Radio) -> FrameStructure:
+    return lte_frame(radio.sr_period) if radio.timing == "lte" else paper_frame()
 
 
 def rbs_per_group(radio: Radio) -> int:
@@ -52,8 +55,7 @@ def add_carrier(
     """The three sequences run by site. Senders of other sites count only above the floor."""
     link_budget = budget(radio, carrier)
     floor_db = radio.channel.interference_floor_db
-    uplink = carrier in (Carrier.ACCESS, Carrier.BACKHAUL)
-    subframe = 1 if carrier in (Carrier.ACCESS, Carrier.DOWN_ACCESS) else 0
+    frame = frame_structure(radio)
     sites = [
         site for site in range(len(media)) if len(senders[site].ids) and len(receivers[site].ids)
     ]
@@ -79,26 +81,23 @@ def add_carrier(
                 gains.append(10 ** (snr_db / 10) * loud[:, None])
                 if other != site:
                     audible.append((other, site, frozenset(senders[other].ids[loud].tolist())))
-        media[site].bands[carrier] = Band(
-            np.concatenate([each.ids for each in heard]),
-            {id: column for column, id in enumerate(receivers[site].ids.tolist())},
-            np.vstack(gains),
-            np.concatenate([each.keys for each in heard]),
-            receivers[site].keys,
-            split=uplink,
-            subframe=None if uplink and radio.timing == "lte" else subframe,
+        own = receivers[site]
+        air = Air(np.vstack(gains), np.concatenate([each.keys for each in heard]), own.keys)
+        heard_ids = np.concatenate([each.ids for each in heard]).tolist()
+        media[site].bands[carrier.value] = Band(
+            carrier, frame.slots(carrier), air, heard_ids, own.ids.tolist()
         )
     for site, listener, ids in audible:
         media[site].bands[carrier].neighbours.append((_link(media[site], media[listener]), ids))
-        media[site].exchange_ns = media[listener].exchange_ns = EXCHANGE_NS
 
 
 def _link(medium: Medium, neighbour: Medium) -> Link:
-    known = (link for link in medium.links if link.receiver == neighbour.id)
-    return next(known, None) or medium.connect(neighbour.id, "air", EXCHANGE_NS)
+    medium.exchange_ns = neighbour.exchange_ns = medium.slot_ns // 2
+    known = (link for link in medium.context.links if link.receiver == neighbour.id)
+    return next(known, None) or medium.context.connect(neighbour.id, "air", medium.exchange_ns)
 
 
 def snr_db(medium: Medium, carrier: Carrier, sender: int, receiver: int) -> float:
     band = medium.bands[carrier]
-    snr = band.snr[band.senders.searchsorted(sender), band.columns[receiver]]
+    snr = band.air.snr[band.rows[sender], band.columns[receiver]]
     return 10 * log10(max(snr, 1e-30))

@@ -1,10 +1,9 @@
 """Builds a scenario's [agents]: users' own kinds of agent, and the links between them."""
 
-from gridtick.actors.applications.custom import CustomAgent
+from gridtick.actors.applications.custom import Application, ApplicationAgent
 from gridtick.actors.hosting.placement import SDN, Affinity
 from gridtick.models.errors import InputError
-from gridtick.protocol.codec import message_decoder
-from gridtick.protocol.messages import Message
+from gridtick.protocol.codec import Message, message_decoder
 from gridtick.scenarios.build.plan import Plan
 from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.plugins import classes, structs
@@ -13,18 +12,19 @@ from gridtick.scenarios.schema.agents import AgentTable
 
 def add_agents(plan: Plan) -> None:
     tables, taken = plan.scenario.agents, set(plan.names)
-    agents: dict[str, CustomAgent] = {}
+    agents: dict[str, ApplicationAgent] = {}
     for name, table in tables.items():
         if name in taken:
             raise InputError(f"agents.{name}: a built-in agent has that name; choose another")
-        kind = classes.find(table.model, {}, CustomAgent)
+        kind = classes.find(table.model, {}, Application)
         with classes.blamed(kind):
-            agent = agents[name] = plan.add(kind(*plan.identity(name)), Affinity(SDN, None, 500))
+            application = kind(len(plan.world.agents), name, plan.scenario.seed)
+            agents[name] = plan.add(application._as_agent(), Affinity(SDN, None, 500))
         options = {key: x for key, x in table if key not in AgentTable.model_fields}
         for key in options:
-            if key in vars(agent) or key == "kernel" or hasattr(CustomAgent, key):
+            if key in vars(application) or hasattr(Application, key):
                 raise InputError(f"agents.{name}: every agent has a `{key}`; rename that option")
-        vars(agent).update(options)
+        vars(application).update(options)
         plan.uses(kind)
         _declare(plan, f"agents.{name}", kind)
     for name, table in tables.items():
@@ -37,7 +37,7 @@ def add_agents(plan: Plan) -> None:
                 agents[other].meet(agents[name], latency_ns)
 
 
-def _declare(plan: Plan, key: str, kind: type[CustomAgent]) -> None:
+def _declare(plan: Plan, key: str, kind: type[Application]) -> None:
     if not isinstance(kind.messages, list | tuple):
         raise InputError(f"{key}: `messages` should be a list of classes, such as [Reading]")
     for message in kind.messages:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from gridtick.actors.applications.centre import Centre
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.radio.nodes import Device
-from gridtick.models.radio.lte import PROCESSING_NS
-from gridtick.models.units import TTI_NS, next_on_grid
-from gridtick.protocol.messages import BEST_EFFORT_PORT, CRITICAL_PORT
+from gridtick.models.radio.frame import Grid, paper_frame
+from gridtick.protocol.packets import BEST_EFFORT_PORT, CRITICAL_PORT
+from gridtick.protocol.radio import Carrier
+from gridtick.scenarios.build import air
 from gridtick.scenarios.build.plan import Plan
 
 _PORTS = (CRITICAL_PORT, BEST_EFFORT_PORT)
@@ -22,7 +23,7 @@ class Floor(NamedTuple):
 
 
 def _least_ns(agent: Agent, kind: str) -> int:
-    return min(link.least_ns for link in agent.links if link.kind == kind)
+    return min(link.least_ns for link in agent.context.links if link.kind == kind)
 
 
 class Floors:
@@ -31,7 +32,7 @@ class Floors:
         self.sdn = plan.sdn
         self.centre = next((agent for agent in self.agents if isinstance(agent, Centre)), None)
         radio = plan.scenario.radio
-        self.lte = radio is not None and radio.timing == "lte"
+        self.frame = air.frame_structure(radio) if radio else paper_frame()
         self.wired = radio is not None and radio.backhaul == "wired"
         ids = {agent.name: agent.id for agent in self.agents}
         self.parent = {ids[s.name]: self.agents[ids[s.parent]] for s in plan.layout if s.parent}
@@ -55,16 +56,18 @@ class Floors:
 
     def _delay_ns(self, origin: Agent, end: Agent, asking: bool, new_flow: bool) -> int:
         up = isinstance(origin, Device)
-        born_ns = now = TTI_NS if up and not asking else 0  # as a subframe, or an occasion, begins
+        born_ns = now = (
+            self.frame.slot_ns if up and not asking else 0
+        )  # as a subframe, or an occasion, begins
         top = origin
         if up:
             cell = self.parent[origin.id]
             top = self.parent[cell.id]
-            now = self._hop(now, origin, cell, 1, asking)
+            now = self._hop(now, origin, cell, Carrier.ACCESS, asking)
             now = (
                 now + self._wire_ns(cell, top)
                 if self.wired
-                else self._hop(now, cell, top, 0, asking)
+                else self._hop(now, cell, top, Carrier.BACKHAUL, asking)
             )
         now += self._setups_ns(origin, end) if new_flow else 0
         if not isinstance(end, Device):
@@ -73,25 +76,25 @@ class Floors:
         now += self._core_ns(origin, top, end, self.parent[cell.id])
         if self.wired:
             now += self._wire_ns(self.parent[cell.id], cell)
-        if up:  # it set out on the frame's grid, so it must wait for the downlink's subframe
-            now = next_on_grid(now, TTI_NS if self.lte else 2 * TTI_NS, TTI_NS * self.wired)
-        return now + (TTI_NS if self.wired else 2 * TTI_NS) - born_ns
+        slot_ns = self.frame.slot_ns
+        if up:  # it must wait for a downlink slot, and it could set out only in an uplink's
+            down = self.frame.slots(Carrier.DOWN_ACCESS if self.wired else Carrier.DOWN_BACKHAUL)
+            now = Grid(self.frame.slots(Carrier.ACCESS).period_ns, down.phase_ns).next(now)
+        return now + (1 if self.wired else 2) * slot_ns - born_ns
 
-    def _hop(self, now: int, sender: Agent, station: Agent, subframe: int, asking: bool) -> int:
+    def _hop(self, now: int, sender: Agent, station: Agent, carrier: Carrier, asking: bool) -> int:
         """When a packet that the sender has at `now` can be at its base station."""
-        request_ns, grant_ns = _least_ns(sender, "request"), _least_ns(station, "grant")
-        if self.lte:
-            for signal_ns in (request_ns, grant_ns) if asking else ():
-                now = next_on_grid(now + signal_ns + PROCESSING_NS, TTI_NS, 0)
-            return now + TTI_NS + PROCESSING_NS
-        frame_ns, sends_ns = 2 * TTI_NS, subframe * TTI_NS
+        frame = self.frame
         if asking:
-            heard_ns = next_on_grid(now, frame_ns, sends_ns - TTI_NS) + request_ns
-            now = next_on_grid(heard_ns, frame_ns, sends_ns - TTI_NS // 2) + grant_ns
-        return next_on_grid(now, frame_ns, sends_ns) + TTI_NS
+            # At best, any slot is the sender's own for a one-bit request.
+            asked_ns = now if frame.sr_period_ns else frame.occasions(carrier, 0).next(now)
+            read_ns = asked_ns + _least_ns(sender, "request") + frame.processing_ns
+            now = frame.decisions(carrier).next(read_ns)
+            now += _least_ns(station, "grant") + frame.processing_ns
+        return frame.slots(carrier).next(now) + frame.slot_ns + frame.processing_ns
 
     def _wire_ns(self, sender: Agent, receiver: Agent) -> int:
-        links = (link for link in sender.links if link.kind == "wire")
+        links = (link for link in sender.context.links if link.kind == "wire")
         return min(link.least_ns for link in links if link.receiver == receiver.id)
 
     def _core_ns(self, origin: Agent, first: Agent, end: Agent, last: Agent) -> int:

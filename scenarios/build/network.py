@@ -1,12 +1,13 @@
 """Builds all of a scenario's agents, joins the two networks, and gives them their traffic."""
 
 from gridtick.actors.applications.centre import Centre
-from gridtick.actors.applications.sources import Answering, Source
+from gridtick.actors.applications.sources import Source
 from gridtick.actors.hosting.engine import rare_collections
 from gridtick.actors.hosting.placement import SDN, Affinity
 from gridtick.actors.kernel.agent import Agent
-from gridtick.models.traffic.arrivals import Schedule
-from gridtick.protocol.messages import BEST_EFFORT_PORT, CRITICAL_PORT
+from gridtick.actors.sdn.outside_flows import OutsideFlows
+from gridtick.models.traffic.schedule import Schedule
+from gridtick.protocol.packets import BEST_EFFORT_PORT, CRITICAL_PORT
 from gridtick.scenarios.build import custom, senders
 from gridtick.scenarios.build.plan import Group, Plan
 from gridtick.scenarios.build.radio import RadioBuilder, RadioNetwork
@@ -31,7 +32,7 @@ def build(scenario: Scenario) -> Plan:
     sdn = plan.sdn = build_sdn(plan, scenario.sdn) if scenario.sdn else None
     centre = None
     if sdn or receivers:
-        centre = plan.add(Centre(*plan.identity("centre")), Affinity(SDN, None, 500))
+        centre = plan.add(Centre(plan.context("centre")), Affinity(SDN, None, 500))
         _join(plan, net, sdn, centre)
     if sdn and centre and sdn.sdn.openflow:
         introduce(plan, sdn, sdn.sdn.openflow, centre.id)
@@ -39,8 +40,8 @@ def build(scenario: Scenario) -> Plan:
     if sdn and centre:
         witnesses["flows"] = sdn.switches[0]
         for number, switch in enumerate(sdn.switches):
-            switch.flows = senders.flow_schedule(scenario, sdn.sdn.flows, number, len(sdn.switches))
-            switch.flows_to, switch.qos_share = centre.id, sdn.sdn.flows.qos_share
+            schedule = senders.flow_schedule(scenario, sdn.sdn.flows, number, len(sdn.switches))
+            switch.flows = OutsideFlows(switch.misses, schedule, centre.id, sdn.sdn.flows.qos_share)
     custom.add_agents(plan)
     script = Script(plan, witnesses)
     for name, event in scenario.events.items():
@@ -65,8 +66,8 @@ def _join(plan: Plan, net: RadioNetwork, sdn: SdnNetwork | None, centre: Centre)
             switch = sdn.switches[sdn.placed.enbs[site % len(sdn.placed.enbs)]]
             enb.wire = sdn.plug(enb, switch, addresses, sdn.sdn.link_latency)
         else:
-            enb.wire = enb.connect(centre.id, "wire", latency_ns)
-            out = centre.connect(enb.id, "wire", latency_ns)
+            enb.wire = enb.context.connect(centre.id, "wire", latency_ns)
+            out = centre.context.connect(enb.id, "wire", latency_ns)
             plan.cables.append((enb.name, centre.name))
         centre.routes |= dict.fromkeys(addresses, out)
 
@@ -102,14 +103,14 @@ def _add_traffic(
                 if stream.answers
                 else senders.schedule(scenario.seed, key, table, events)
             )
-            source = Source(origin, group, end.id, port, schedule)
-            if sender and sender.uplink:
-                sender.uplink.source = source
+            source = Source(origin.context, group, end.id, port, schedule)
+            if sender and sender.uplink_sender:
+                sender.uplink_sender.source = source
             elif centre:
                 source.number, source.stride = lanes, plan.centre_stride
                 lanes += 1
                 if stream.answers:
-                    centre.answers[device.id] = Answering(source, stream.answers)
+                    centre.replies[device.id] = source, stream.answers
                 else:
                     centre.commands.append(source)
             if not stream.answers:

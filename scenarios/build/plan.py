@@ -6,10 +6,12 @@ from typing import NamedTuple, TypeVar
 from gridtick.actors.hosting.engine import unpicklable
 from gridtick.actors.hosting.placement import Affinity
 from gridtick.actors.hosting.usercode import Module
-from gridtick.actors.kernel.agent import Agent, Link
-from gridtick.actors.kernel.loop import World
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context, Link
+from gridtick.actors.kernel.world import World
 from gridtick.models.errors import InputError
 from gridtick.models.sdn.training import Policy
+from gridtick.protocol.catalogue import MESSAGES
 from gridtick.scenarios.build.wired import SdnNetwork
 from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Scenario, Signal, SignalName
@@ -39,7 +41,7 @@ class LayoutRow(NamedTuple):
 @dataclass
 class Plan:
     scenario: Scenario
-    world: World = field(default_factory=World)
+    world: World = field(default_factory=lambda: World(MESSAGES))
     affinities: list[Affinity] = field(default_factory=list)
     groups: list[Group] = field(default_factory=list)
     layout: list[LayoutRow] = field(default_factory=list)
@@ -57,9 +59,9 @@ class Plan:
     def names(self) -> list[str]:
         return [agent.name for agent in self.world.agents]
 
-    def identity(self, name: str) -> tuple[int, str, int]:
-        """The first arguments of the next agent's constructor."""
-        return len(self.world.agents), name, self.scenario.seed
+    def context(self, name: str) -> Context:
+        """For the next agent to be added."""
+        return Context(len(self.world.agents), name, self.scenario.seed)
 
     def add(self, agent: A, affinity: Affinity) -> A:
         self.world.agents.append(agent)
@@ -85,7 +87,7 @@ class Plan:
         signal = self._signal(kind)
         if signal.latency is not None:
             latency_ns = signal.latency
-        link = sender.connect(receiver.id, kind, latency_ns + far_ns)
+        link = sender.context.connect(receiver.id, kind, latency_ns + far_ns)
         if far_ns:
             self.far_ns[link] = far_ns
         link.jitter_ns, link.loss = signal.jitter or 0, signal.loss or 0.0

@@ -9,27 +9,27 @@ from random import Random
 import numpy as np
 
 from gridtick.actors.hosting.placement import Affinity
-from gridtick.actors.kernel.agent import Link
-from gridtick.actors.radio.central import Coordinator, Forwarder, Ward
-from gridtick.actors.radio.downlink import Downlink, Listener
-from gridtick.actors.radio.lte_reception import LteReception
-from gridtick.actors.radio.lte_uplink import LteUplink
+from gridtick.actors.kernel.context import Link
+from gridtick.actors.radio.access import Access, FullRequests, OneBitRequests, StandingAccess
+from gridtick.actors.radio.central import Coordinator, Forwarder, RemoteCell
+from gridtick.actors.radio.downlink import DownlinkReceiver, DownlinkSender
+from gridtick.actors.radio.harq_receiver import HarqReceiver
 from gridtick.actors.radio.medium import Medium
-from gridtick.actors.radio.nodes import BaseStation, Device, Enb, Node, SmallCell
-from gridtick.actors.radio.reception import PaperReception
-from gridtick.actors.radio.standing import Renewer, StandingLteUplink, StandingPaperUplink
-from gridtick.actors.radio.station import Rhythm
-from gridtick.actors.radio.stream import OwnLink, Sender
-from gridtick.actors.radio.uplink import PaperUplink, Timing, Uplink, UplinkLinks
+from gridtick.actors.radio.nodes import BaseStation, Device, Enb, RadioNode, SmallCell
+from gridtick.actors.radio.rateless_receiver import RatelessReceiver
+from gridtick.actors.radio.stamping import Stamper
+from gridtick.actors.radio.stream import HarqStream, RatelessStream, StreamSettings
+from gridtick.actors.radio.uplink_sender import UplinkSender
 from gridtick.models import random
 from gridtick.models.errors import InputError
 from gridtick.models.radio import lte
+from gridtick.models.radio.cell import Cell, DownlinkUser, LteUser, User
 from gridtick.models.radio.channel import Stations
 from gridtick.models.radio.schedulers import SCHEDULERS
-from gridtick.models.radio.scheduling import Cell, DownlinkUser, LteUser, Scheduler, User
-from gridtick.models.units import MS, TTI_NS
+from gridtick.models.radio.scheduling import Scheduler
+from gridtick.models.units import MS
 from gridtick.protocol import stamps
-from gridtick.protocol.messages import Carrier
+from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.build import air, layout, sites
 from gridtick.scenarios.build.layout import Transceiver
 from gridtick.scenarios.build.plan import LayoutRow, Plan
@@ -41,30 +41,17 @@ from gridtick.scenarios.schema.tables import Radio, SignalName
 
 LTE_CSI_PERIOD_NS = 40 * MS  # our assumption; one of the periods of TS 36.213 table 7.2.2-1A
 
-#: By whether the timing is LTE's, and whether its grants are standing.
-_UPLINKS: dict[tuple[bool, bool], type[Uplink]] = {
-    (False, False): PaperUplink,
-    (False, True): StandingPaperUplink,
-    (True, False): LteUplink,
-    (True, True): StandingLteUplink,
-}
-
-
-def signal_ns(radio: Radio) -> int:
-    """What a control message takes over the air, unless [signaling] says otherwise."""
-    return TTI_NS if radio.timing == "lte" else TTI_NS // 2
-
 
 @dataclass
 class RadioNetwork:
     media: list[Medium] = field(default_factory=list)
     enbs: list[Enb] = field(default_factory=list)
     places: dict[int, Transceiver] = field(default_factory=dict)  # by agent id
-    children: dict[int, list[Node]] = field(default_factory=lambda: defaultdict(list))
+    children: dict[int, list[RadioNode]] = field(default_factory=lambda: defaultdict(list))
     devices: dict[str, list[Device]] = field(default_factory=lambda: defaultdict(list))
     site_of: dict[int, int] = field(default_factory=dict)
 
-    def leaves(self, node: Node) -> Iterator[Device]:
+    def leaves(self, node: RadioNode) -> Iterator[Device]:
         if isinstance(node, Device):
             yield node
         for child in self.children.get(node.id, ()):
@@ -76,7 +63,13 @@ class RadioBuilder:
         self.plan = plan
         self.radio = radio
         self.seed = plan.scenario.seed
-        self.lte = radio.timing == "lte"
+        self.frame = air.frame_structure(radio)
+        self.stampers = {
+            Carrier.ACCESS: Stamper(stamps.ACCESS, self.frame.slot_ns),
+            Carrier.BACKHAUL: Stamper(stamps.BACKHAUL, self.frame.slot_ns),
+        }
+        self.uplink_patience_ns = radio.retry + self._slowest_ns("request", "grant", "feedback")
+        self.downlink_patience_ns = radio.retry + self._slowest_ns("feedback")
         self.saved = SavedTables(radio.policy) if radio.policy else None
         self.net = RadioNetwork()
         self.cells: list[list[SmallCell]] = []  # by site
@@ -102,26 +95,29 @@ class RadioBuilder:
     def _add_agents(self, enbs: list[Transceiver]) -> None:
         plan, net, radio = self.plan, self.net, self.radio
         rates = {name: traffic.packets_per_second(g.traffic) for name, g in radio.devices.items()}
+        fading_slots = radio.channel.fading_ttis * (radio.channel.fading == "rayleigh")
+        air_settings = self.frame.slot_ns, air.group_bytes(radio), fading_slots
         for site, top in enumerate(enbs):
-            medium = plan.add(Medium(*plan.identity(f"medium-{site}")), Affinity(site, None, 5000))
-            medium.group_bytes = air.group_bytes(radio)
-            medium.fading_ttis = radio.channel.fading_ttis * (radio.channel.fading == "rayleigh")
+            medium = Medium(plan.context(f"medium-{site}"), *air_settings)
+            plan.add(medium, Affinity(site, None, 5000))
             net.media.append(medium)
-            enb = plan.add(Enb(*plan.identity(top.name)), Affinity(site, None, 2000))
+            enb = plan.add(Enb(plan.context(top.name)), Affinity(site, None, 2000))
             net.enbs.append(enb)
             self._note(enb, top, None, site)
             self.cells.append([])
             for middle in top.children:
-                cell = SmallCell(*plan.identity(middle.name))
+                cell = SmallCell(plan.context(middle.name))
                 self._note(plan.add(cell, Affinity(site, cell.id, 1000)), middle, enb, site)
                 self.cells[site].append(cell)
                 for place in middle.children:
                     affinity = Affinity(site, cell.id, 6 * min(rates[place.kind], 500))
-                    device = plan.add(Device(*plan.identity(place.name)), affinity)
+                    device = plan.add(Device(plan.context(place.name)), affinity)
                     self._note(device, place, cell, site)
                     net.devices[place.kind].append(device)
 
-    def _note(self, node: Node, place: Transceiver, parent: Node | None, site: int) -> None:
+    def _note(
+        self, node: RadioNode, place: Transceiver, parent: RadioNode | None, site: int
+    ) -> None:
         self.net.places[node.id] = place
         self.net.site_of[node.id] = site
         self.plan.layout.append(
@@ -130,7 +126,7 @@ class RadioBuilder:
         if parent:
             self.net.children[parent.id].append(node)
 
-    def _stations(self, nodes: Sequence[Node]) -> Stations:
+    def _stations(self, nodes: Sequence[RadioNode]) -> Stations:
         places = [self.net.places[node.id] for node in nodes]
         return Stations(
             np.array([node.id for node in nodes], np.int64),
@@ -160,41 +156,52 @@ class RadioBuilder:
                 self._downlinks(medium, enb, Carrier.DOWN_BACKHAUL, receivers)
                 continue
             for cell in site:
-                cell.wire = cell.connect(enb.id, "wire", radio.backhaul_latency)
-                if cell.downlink:
-                    down = enb.connect(cell.id, "wire", radio.backhaul_latency)
-                    enb.wired |= dict.fromkeys(cell.downlink.routes, down)
+                cell.wire = cell.context.connect(enb.id, "wire", radio.backhaul_latency)
+                if cell.downlink_sender:
+                    down = enb.context.connect(cell.id, "wire", radio.backhaul_latency)
+                    enb.wired |= dict.fromkeys(cell.downlink_sender.routes, down)
 
-    def _over_the_air(self, medium: Medium, sender: Node, receiver: Node) -> Link:
-        leg_ns = (TTI_NS - medium.exchange_ns) // 2
+    def _over_the_air(self, medium: Medium, sender: RadioNode, receiver: RadioNode) -> Link:
+        leg_ns = (self.frame.slot_ns - medium.exchange_ns) // 2
         if receiver.id not in medium.receivers:
-            medium.receivers[receiver.id] = medium.connect(receiver.id, "air", leg_ns)
+            medium.receivers[receiver.id] = medium.context.connect(receiver.id, "air", leg_ns)
         if sender.id not in self.to_air:
-            self.to_air[sender.id] = sender.connect(medium.id, "air", leg_ns)
+            self.to_air[sender.id] = sender.context.connect(medium.id, "air", leg_ns)
         return self.to_air[sender.id]
 
-    def _signal(self, sender: Node, receiver: Node, kind: SignalName) -> Link:
-        return self.plan.signal(sender, receiver, kind, signal_ns(self.radio))
+    def _signal(self, sender: RadioNode, receiver: RadioNode, kind: SignalName) -> Link:
+        return self.plan.signal(sender, receiver, kind, self.frame.signal_ns)
 
     def _slowest_ns(self, *kinds: SignalName) -> int:
-        return sum(self.plan.slowest_ns(kind, signal_ns(self.radio)) for kind in kinds)
+        return sum(self.plan.slowest_ns(kind, self.frame.signal_ns) for kind in kinds)
 
-    def _own_link(self, medium: Medium, carrier: Carrier, sender: Node, receiver: Node) -> OwnLink:
-        snr_db = air.snr_db(medium, carrier, sender.id, receiver.id)
-        return OwnLink(
-            int(carrier), receiver.id, snr_db, medium.group_bytes, medium.fading_ttis > 0
+    def _stream_settings(
+        self, medium: Medium, carrier: Carrier, sender: RadioNode, receiver: RadioNode
+    ) -> StreamSettings:
+        radio, uplink = self.radio, carrier in self.stampers
+        access = carrier in (Carrier.ACCESS, Carrier.DOWN_ACCESS)
+        return StreamSettings(
+            int(carrier),
+            receiver.id,
+            air.snr_db(medium, carrier, sender.id, receiver.id),
+            medium.group_bytes,
+            medium.fading_slots > 0,
+            self.frame.slot_ns,
+            radio.device_queue if access else radio.sbs_queue,
+            self.uplink_patience_ns if uplink else self.downlink_patience_ns,
         )
 
-    def _cell(self, station: Node, nodes: list[Node], carrier: Carrier) -> Cell:
+    def _cell(self, station: RadioNode, nodes: list[RadioNode], carrier: Carrier) -> Cell:
         radio, rbs = self.radio, air.rbs_per_group(self.radio)
         down = carrier >= Carrier.DOWN_ACCESS
-        user = DownlinkUser if down else LteUser if self.lte else User
+        user = DownlinkUser if down else LteUser if self.frame.harq else User
         size = rbs * lte.SYMBOLS_PER_RB / 8 if user is LteUser else air.group_bytes(radio)
         users = tuple(user(index, self._critical(node), size) for index, node in enumerate(nodes))
-        frame = (1, 0) if user is LteUser else (2, int(isinstance(station, SmallCell)))
+        slots, slot_ns = self.frame.slots(carrier), self.frame.slot_ns
+        frame = slots.period_ns // slot_ns, slots.phase_ns // slot_ns, slot_ns
         return Cell(station.name, users, radio.rb_groups, rbs, *frame)
 
-    def _scheduler(self, name: str, station: Node, cell: Cell, purpose: str) -> Scheduler:
+    def _scheduler(self, name: str, station: RadioNode, cell: Cell, purpose: str) -> Scheduler:
         kind, options = self.policies[name]
         rng = random.scalar_stream(self.seed, self.net.places[station.id].key, purpose)
         with classes.blamed(kind):
@@ -203,62 +210,62 @@ class RadioBuilder:
         self.plan.check_state(scheduler)
         return scheduler
 
-    def _uplink_scheduler(self, station: Node, nodes: list[Node], carrier: Carrier) -> Scheduler:
+    def _uplink_scheduler(
+        self, station: RadioNode, nodes: list[RadioNode], carrier: Carrier
+    ) -> Scheduler:
         cell = self._cell(station, nodes, carrier)
         scheduler = self._scheduler(self.radio.scheduler, station, cell, "scheduler")
         if self.saved:
             self.saved.load_into(scheduler)
-        if not scheduler.central or carrier is Carrier.BACKHAUL:
+        if not scheduler.central or not isinstance(station, SmallCell):
             return scheduler
         enb = self.net.enbs[self.net.site_of[station.id]]
         if enb.coordinator is None:
             patience_ns = self.radio.retry + self._slowest_ns("request", "grant")
-            enb.coordinator = Coordinator(enb, patience_ns)
-        for id, ward in enb.coordinator.wards.items():
+            enb.coordinator = Coordinator(enb.context, patience_ns)
+        for id, other in enb.coordinator.cells.items():
             distance_m = dist(self.net.places[id].xy_m, self.net.places[station.id].xy_m)
-            ward.scheduler.others.append((distance_m, scheduler))
-            scheduler.others.append((distance_m, ward.scheduler))
-        enb.coordinator.wards[station.id] = Ward(scheduler, self._signal(enb, station, "grant"))
-        forwarder = Forwarder(self._cell(station, nodes, carrier), Random(0))
+            other.scheduler.others.append((distance_m, scheduler))
+            scheduler.others.append((distance_m, other.scheduler))
+        enb.coordinator.cells[station.id] = RemoteCell(
+            scheduler, self._signal(enb, station, "grant")
+        )
+        station.forwarder = forwarder = Forwarder(self._cell(station, nodes, carrier), Random(0))
         forwarder.connect(self._signal(station, enb, "request"))
         return forwarder
 
-    def _critical(self, node: Node) -> bool:
+    def _critical(self, node: RadioNode) -> bool:
         kinds = (self.net.places[device.id].kind for device in self.net.leaves(node))
         return any(self.radio.devices[kind].critical for kind in kinds)
 
-    def _uplinks(self, medium: Medium, station: SmallCell | Enb, carrier: Carrier) -> None:
-        radio, nodes = self.radio, self.net.children[station.id]
+    def _uplinks(self, medium: Medium, station: BaseStation, carrier: Carrier) -> None:
+        frame, nodes, stamper = self.frame, self.net.children[station.id], self.stampers[carrier]
         if not nodes:
             return
-        access = carrier is Carrier.ACCESS
-        hop = stamps.ACCESS if access else stamps.BACKHAUL
-        asks_ns = 0 if access else TTI_NS  # the TTI before the tier's subframe
         scheduler = self._uplink_scheduler(station, nodes, carrier)
-        rhythm = Rhythm(TTI_NS, 0) if self.lte else Rhythm(2 * TTI_NS, asks_ns + TTI_NS // 2)
-        kind = LteReception if self.lte else PaperReception
-        station.reception = kind(station, scheduler, rhythm, hop, station.from_below)
-        patience_ns = radio.retry + self._slowest_ns("request", "grant", "feedback")
-        csi_ns = LTE_CSI_PERIOD_NS * self.lte if radio.csi_period is None else radio.csi_period
-        limit = radio.device_queue if access else radio.sbs_queue
+        kind = HarqReceiver if frame.harq else RatelessReceiver
+        receiver = kind(station.context, scheduler, frame, carrier, stamper)
+        station.uplink_receiver = receiver
+        csi_ns = self.radio.csi_period
+        if csi_ns is None:
+            csi_ns = LTE_CSI_PERIOD_NS if frame.harq else 0
         for index, node in enumerate(nodes):
-            links = UplinkLinks(
-                self._over_the_air(medium, node, station),
-                self._signal(node, station, "request"),
-                self._signal(node, station, "csi"),
-            )
-            feedback = self._signal(station, node, "feedback")
-            grants, standing = self._signal(station, node, "grant"), scheduler.standing
-            renewer = Renewer(grants, standing[index]) if standing else None
-            station.reception.attach(node.id, renewer or grants, feedback)
-            own = self._own_link(medium, carrier, node, station)
-            if self.lte:
-                links.request.air_bits = feedback.air_bits = 1
-                phase_ns = index * TTI_NS % radio.sr_period
-                timing = Timing(radio.sr_period, phase_ns, patience_ns, csi_ns)
+            to_air = self._over_the_air(medium, node, station)
+            request, csi = (self._signal(node, station, name) for name in ("request", "csi"))
+            feedback, grants = (self._signal(station, node, name) for name in ("feedback", "grant"))
+            receiver.attach(grants, feedback)
+            own = node.context, to_air, self._stream_settings(medium, carrier, node, station)
+            stream = HarqStream(*own, stamper) if frame.harq else RatelessStream(*own)
+            if frame.harq:
+                request.air_bits = feedback.air_bits = 1
+            occasions = frame.occasions(carrier, index)
+            access: Access
+            if scheduler.standing:
+                access = StandingAccess(stream, occasions)
             else:
-                timing = Timing(2 * TTI_NS, asks_ns, patience_ns, csi_ns)
-            node.uplink = _UPLINKS[self.lte, bool(standing)](node, links, own, limit, timing, hop)
+                asking = OneBitRequests if frame.sr_period_ns else FullRequests
+                access = asking(stream, occasions, request, stamper)
+            node.uplink_sender = UplinkSender(access, frame, stamper, csi, csi_ns)
 
     def _downlinks(
         self, medium: Medium, station: BaseStation, carrier: Carrier, receivers: set[int]
@@ -271,23 +278,17 @@ class RadioBuilder:
         }
         if not reached:
             return
-        access = carrier is Carrier.DOWN_ACCESS
-        hop = stamps.DOWN_ACCESS if access else stamps.DOWN_BACKHAUL
+        parts = stamps.DOWN_ACCESS if carrier is Carrier.DOWN_ACCESS else stamps.DOWN_BACKHAUL
+        cell = self._cell(station, list(reached), carrier)
         name = radio.downlink_scheduler or radio.scheduler
-        scheduler = self._scheduler(
-            name, station, self._cell(station, list(reached), carrier), "downlink"
-        )
-        rhythm = Rhythm(2 * TTI_NS, TTI_NS if access else 0)
-        patience_ns = radio.retry + self._slowest_ns("feedback")
-        station.downlink = Downlink(station, scheduler, rhythm, hop, patience_ns)
-        limit = radio.device_queue if access else radio.sbs_queue
+        scheduler = self._scheduler(name, station, cell, "downlink")
+        sender = DownlinkSender(station.context, scheduler, self.frame.slots(carrier), parts)
+        station.downlink_sender = sender
         for node, ids in reached.items():
-            own = self._own_link(medium, carrier, station, node)
-            station.downlink.attach(
-                Sender(station, self._over_the_air(medium, station, node), own, limit), ids
+            settings = self._stream_settings(medium, carrier, station, node)
+            to_air = self._over_the_air(medium, station, node)
+            sender.attach(RatelessStream(station.context, to_air, settings), ids)
+            feedback, csi = (self._signal(node, station, kind) for kind in ("feedback", "csi"))
+            node.downlink_receiver = DownlinkReceiver(
+                feedback, csi, settings.snr_db, parts, self.frame.slot_ns
             )
-            feedback, csi = (
-                self._signal(node, station, "feedback"),
-                self._signal(node, station, "csi"),
-            )
-            node.listener = Listener(node, feedback, csi, own.snr_db, hop, node.from_above)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, get_args
 
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Link
 from gridtick.actors.radio.medium import Medium
 from gridtick.actors.sdn.controller import Controller
 from gridtick.actors.sdn.switch import Switch
@@ -33,7 +34,7 @@ class Script:
             self._takes()
             witness = self._agent(target)
             self._at(witness, event.do)
-            for peer in dict.fromkeys(link.receiver for link in witness.links):
+            for peer in dict.fromkeys(link.receiver for link in witness.context.links):
                 self._darken(self.plan.world.agents[peer], witness, "peer")
         elif target in self.senders:
             changes = ("rate",) if target == "flows" else ("traffic",)
@@ -41,7 +42,9 @@ class Script:
             witness = self.senders[target]
         elif event.do == "change" and target in get_args(SignalName):
             agents, kinds = self.plan.world.agents, RADIO_SIGNALS if target == "radio" else [target]
-            witness = self._change(link for a in agents for link in a.links if link.kind in kinds)
+            witness = self._change(
+                link for a in agents for link in a.context.links if link.kind in kinds
+            )
         elif event.do == "change" and isinstance(self.agents.get(target), Controller):
             self._takes("service_rate")
             witness = self.agents[target]
@@ -59,6 +62,10 @@ class Script:
 
     def _at(self, agent: Agent, tag: str, data: object = None) -> None:
         self.plan.world.set_timer(self.event.at, agent, tag, data)
+
+    def _set(self, link: Link, settings: dict[str, Any]) -> None:
+        sender = self.plan.world.agents[link.sender.id]
+        self._at(sender, "change_link", (link.sender.links.index(link), settings))
 
     def _darken(self, switch: Agent, peer: Agent, reason: str) -> None:
         """A switch notices by itself that a port has gone silent, or has come back."""
@@ -92,7 +99,7 @@ class Script:
 
     def _link_event(self, one: Agent, other: Agent) -> Agent:
         ends = ((one, other), (other, one))
-        links = [link for a, b in ends for link in a.links if link.receiver == b.id]
+        links = [link for a, b in ends for link in a.context.links if link.receiver == b.id]
         if not links:
             raise InputError(
                 f"{self.key}.target: there is no link between {one.name} and {other.name}"
@@ -104,10 +111,10 @@ class Script:
         self._takes()
         cut = self.event.do == "fail"
         for link in links:
-            self._at(link.agent, "change_link", (link.agent.links.index(link), {"cut": cut}))
+            self._set(link, {"cut": cut})
         self._darken(one, other, "link")
         self._darken(other, one, "link")
-        for medium in {link.receiver for link in one.links if link.kind == "air"}:
+        for medium in {link.receiver for link in one.context.links if link.kind == "air"}:
             self._at(self.plan.world.agents[medium], "cut", (one.id, other.id, cut))
         return one
 
@@ -115,13 +122,13 @@ class Script:
         self._takes(*_SIGNAL)
         event, witness = self.event, None
         for link in links:
-            witness = witness or link.agent
+            witness = witness or self.plan.world.agents[link.sender.id]
             settings: dict[str, Any] = {"jitter_ns": event.jitter, "loss": event.loss}
             if event.latency is not None:
                 settings["latency_ns"] = max(1, event.latency + self.plan.far_ns.get(link, 0))
                 link.least_ns = min(link.least_ns, settings["latency_ns"])
             given = {key: value for key, value in settings.items() if value is not None}
-            self._at(link.agent, "change_link", (link.agent.links.index(link), given))
+            self._set(link, given)
         if witness is None:
             raise InputError(f"{self.key}.target: this network has no {event.target[0]} messages")
         return witness

@@ -3,13 +3,18 @@
 from itertools import cycle, islice
 
 from gridtick.actors.hosting.placement import SDN, Affinity
+from gridtick.actors.kernel.context import Context
 from gridtick.actors.sdn.controller import Controller, ControllerSettings
 from gridtick.actors.sdn.mind import Mind, MindSettings
-from gridtick.actors.sdn.real.controller import Endpoint, RealController, Relay
+from gridtick.actors.sdn.misses import Misses, MissSettings
+from gridtick.actors.sdn.real.call import ControllerAddress
+from gridtick.actors.sdn.real.channel import OpenFlowChannel
+from gridtick.actors.sdn.real.controller import RealController
 from gridtick.actors.sdn.real.session import Datapath
-from gridtick.actors.sdn.real.switch import RealSwitch
-from gridtick.actors.sdn.rerouting import Rerouter
-from gridtick.actors.sdn.switch import Switch, SwitchSettings
+from gridtick.actors.sdn.real.table import OpenFlowTable
+from gridtick.actors.sdn.rerouting import PortWatch, Rerouter
+from gridtick.actors.sdn.switch import Switch
+from gridtick.actors.sdn.table import ExactTable
 from gridtick.models.random import scalar_stream
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer, Load
@@ -31,10 +36,9 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
     graph = topology_of(sdn)
     placed = place(sdn, graph)
     plan.notes += graph.notes
-    settings = SwitchSettings(sdn.hold_packets, sdn.switch_retry, sdn.switch_attempts)
-    kind = RealSwitch if sdn.openflow else Switch
+    settings = MissSettings(sdn.hold_packets, sdn.switch_retry, sdn.switch_attempts)
     switches = [
-        plan.add(kind(*plan.identity(f"switch-{number}"), settings), _WITH_SDN)
+        plan.add(_switch(plan.context(f"switch-{number}"), sdn), _WITH_SDN)
         for number in range(len(graph.nodes))
     ]
     routes = Routes([], {})
@@ -42,8 +46,8 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
         one, other = switches[first], switches[second]
         plan.cables.append((one.name, other.name))
         out, back = (
-            one.connect(other.id, "wire", latency_ns),
-            other.connect(one.id, "wire", latency_ns),
+            one.context.connect(other.id, "wire", latency_ns),
+            other.context.connect(one.id, "wire", latency_ns),
         )
         here, there = (one.id, one.plug(out)), (other.id, other.plug(back))
         routes.cables += [
@@ -57,12 +61,18 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
     mind = _mind(plan, sdn, len(switches), controllers_ns)
     for number, switch in enumerate(switches):
         extra_ns = far_ns.get(number, 0)
-        switch.connect_mind(plan.signal(switch, mind, "packet_in", MIND_NS, extra_ns))
+        to_mind = plan.signal(switch, mind, "packet_in", MIND_NS, extra_ns)
+        switch.misses = Misses(to_mind, settings)
+        switch.port_watch = PortWatch(to_mind, sdn.switch_retry)
         mind.switches[switch.id] = number, plan.signal(mind, switch, "flow_mod", MIND_NS, extra_ns)
     links = {id: link for id, (_, link) in mind.switches.items()}
-    mind.rerouter = Rerouter(mind, routes, links, sdn.switch_retry)
+    mind.rerouter = Rerouter(mind.context, routes, links, sdn.switch_retry)
     _add_controllers(plan, sdn, mind, routes, controllers_ns)
     return SdnNetwork(plan.world, plan.cables, sdn, switches, mind, routes, graph, placed)
+
+
+def _switch(context: Context, sdn: Sdn) -> Switch:
+    return Switch(context, OpenFlowTable(context) if sdn.openflow else ExactTable())
 
 
 def introduce(plan: Plan, net: SdnNetwork, openflow: OpenFlow, centre: int) -> None:
@@ -73,14 +83,16 @@ def introduce(plan: Plan, net: SdnNetwork, openflow: OpenFlow, centre: int) -> N
         Datapath(switch.id, number, len(switch.ports), frame)
         for number, switch in enumerate(net.switches)
     ]
-    links = {}
+    for switch in net.switches:
+        if isinstance(switch.table, OpenFlowTable):
+            switch.table.ports = set(switch.ports)
+            switch.openflow = OpenFlowChannel(switch.table, switch.misses)
     for agent in plan.world.agents:
         if isinstance(agent, RealController):
             host, port = host_and_port(real[agent.name])
-            agent.endpoint = Endpoint(host, port, openflow.timeout, openflow.settle)
+            agent.address = ControllerAddress(host, port, openflow.timeout, openflow.settle)
             agent.datapaths, agent.centre = datapaths, centre
-            links[agent.number] = mind.channels[agent.number].link
-    Relay(mind, links)
+            mind.real.append(agent.number)
     plan.world.message_types = [*plan.world.message_types, *RELAYED]
     named = ", ".join(f"{name} ({address})" for name, address in real.items())
     modelled = net.sdn.controllers - len(real)
@@ -107,7 +119,7 @@ def _add_controllers(plan: Plan, sdn: Sdn, mind: Mind, routes: Routes, far_ns: l
     for number, speed in enumerate(sdn.speeds):
         name = f"controller-{number}"
         kind = RealController if name in sdn.real else Controller
-        controller = kind(*plan.identity(name), number, speed, service)
+        controller = kind(plan.context(name), number, speed, service)
         plan.add(controller, _WITH_SDN).routes = routes
         delays_ns = (sdn.controller_delay, far_ns[number])
         controller.mind = plan.signal(controller, mind, "controller", *delays_ns)
@@ -135,4 +147,4 @@ def _mind(plan: Plan, sdn: Sdn, switches: int, far_ns: list[int]) -> Mind:
         sdn.controller_timeout + 2 * one_way_ns,
         sdn.switch_retry * sdn.switch_attempts * 3 // 4,
     )
-    return plan.add(Mind(*plan.identity("mind"), balancer, settings), _WITH_SDN)
+    return plan.add(Mind(plan.context("mind"), balancer, settings), _WITH_SDN)

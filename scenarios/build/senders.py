@@ -8,7 +8,8 @@ import numpy as np
 from gridtick.actors.radio.nodes import Device
 from gridtick.models.errors import InputError
 from gridtick.models.random import Ints, array_stream
-from gridtick.models.traffic.arrivals import OnOff, Poisson, Replay, Schedule, Traffic
+from gridtick.models.traffic.arrivals import OnOff, Poisson, Replay, Traffic
+from gridtick.models.traffic.schedule import Schedule
 from gridtick.models.units import NEVER, SECOND
 from gridtick.scenarios.build.radio import RadioNetwork
 from gridtick.scenarios.checking import suggest

@@ -10,7 +10,7 @@ import numpy as np
 from gridtick.models import random
 from gridtick.models.errors import InputError
 from gridtick.models.radio.channel import Stations
-from gridtick.protocol.messages import Carrier
+from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.build import air
 from gridtick.scenarios.build.layout import Transceiver, check_names, generated_keys
 from gridtick.scenarios.checking import suggest

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gridtick.actors.kernel.agent import Agent, Link
-from gridtick.actors.kernel.loop import World
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Link
+from gridtick.actors.kernel.world import World
 from gridtick.actors.sdn.mind import Mind
-from gridtick.actors.sdn.real.switch import RealSwitch
-from gridtick.actors.sdn.switch import Rule, Switch
+from gridtick.actors.sdn.real.table import OpenFlowTable
+from gridtick.actors.sdn.switch import Switch
+from gridtick.actors.sdn.table import Rule
 from gridtick.models.errors import InputError
 from gridtick.models.sdn.routing import Routes
 from gridtick.scenarios.inputs.topology import Topology, read, ring
@@ -73,12 +75,12 @@ class SdnNetwork:
 
     def plug(self, agent: Agent, switch: Switch, addresses: list[int], latency_ns: int) -> Link:
         """Attaches an eNB or the centre, and returns its link to the switch."""
-        port = switch.plug(switch.connect(agent.id, "wire", latency_ns))
+        port = switch.plug(switch.context.connect(agent.id, "wire", latency_ns))
         self.routes.hosts |= dict.fromkeys(addresses, (switch.id, port))
-        if isinstance(switch, RealSwitch):
-            switch.edges[port] = set(addresses)
+        if isinstance(switch.table, OpenFlowTable):
+            switch.table.edges[port] = set(addresses)
         self.cables.append((agent.name, switch.name))
-        return agent.connect(switch.id, "wire", latency_ns)
+        return agent.context.connect(switch.id, "wire", latency_ns)
 
     def path(self, source: int, destination: int) -> Iterator[tuple[Switch, int]]:
         """Each switch on the way, with the port to leave by."""
@@ -89,4 +91,4 @@ class SdnNetwork:
 
     def preinstall(self, source: int, destination: int, udp_port: int) -> None:
         for switch, port in self.path(source, destination):
-            switch.preinstalled[source, destination, udp_port] = Rule([port])
+            switch.preinstalled[source, destination, udp_port] = Rule(port)

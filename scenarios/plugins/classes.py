@@ -64,9 +64,8 @@ def find(name: str, built_in: Mapping[str, type[T]], base: type[T]) -> type[T]:
         if kind is None:
             raise ValueError(f"{where} has no {class_name!r}{suggest(class_name, own)}")
     if not _derives(kind, base):
-        raise ValueError(
-            f"{name} is not a subclass of gridtick.{base.__name__.removeprefix('Custom')}"
-        )
+        offered_as = base.__name__.replace("Application", "Agent")
+        raise ValueError(f"{name} is not a subclass of gridtick.{offered_as}")
     _check(kind, base)
     return kind
 

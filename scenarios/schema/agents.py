@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from gridtick.actors.applications.custom import CustomAgent
+from gridtick.actors.applications.custom import Application
 from gridtick.models.units import Time
 from gridtick.scenarios.checking import Table
 from gridtick.scenarios.plugins import classes
@@ -18,7 +18,7 @@ class AgentTable(Table):
 def _parse(given: Any) -> Table:
     if not isinstance(given, dict) or ":" not in str(given.get("model")):
         raise ValueError('should be a table with a `model`, such as "my_file.py:MyAgent"')
-    kind = classes.find(str(given["model"]), {}, CustomAgent)
+    kind = classes.find(str(given["model"]), {}, Application)
     return classes.options_of(kind, AgentTable).model_validate(given)
 
 

@@ -6,20 +6,20 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from gridtick.actors.sdn.real.controller import Call, Endpoint, Reply
+from gridtick.actors.sdn.real.call import Call, ControllerAddress, Reply
 from gridtick.actors.sdn.real.session import Broken, Datapath, Heard, Session
 from gridtick.models.units import SECOND, format_time
-from gridtick.protocol.messages import NO_BUFFER, PacketIn
 from gridtick.protocol.openflow import codec as of
 from gridtick.protocol.openflow import ethernet
+from gridtick.protocol.sdn import NO_BUFFER, PacketIn
 
 MOST_IGNORED = 2  # Packet-ins in a row; one more is silence
 _HANDSHAKE_SETTLES = 15  # a controller's first rules follow its handshake, and nothing marks them
 
 
 class Connections:
-    def __init__(self, endpoint: Endpoint, datapaths: Sequence[Datapath]) -> None:
-        self.endpoint = endpoint
+    def __init__(self, address: ControllerAddress, datapaths: Sequence[Datapath]) -> None:
+        self.address = address
         self.datapaths = datapaths
         self.selector = selectors.DefaultSelector()
         self.open: dict[int, tuple[socket.socket, Session]] = {}  # by switch
@@ -29,7 +29,7 @@ class Connections:
         self.unannounced: set[int] = set()  # switches
         self.ways: dict[int, int | None] = {}  # as last announced
 
-    def talk(self, call: Call) -> Reply:
+    def answer(self, call: Call) -> Reply:
         """Whatever the controller does, each step of this ends within a timeout."""
         reply = Reply()
         self.heard = reply.heard
@@ -42,7 +42,7 @@ class Connections:
             for notice in call.notices:
                 if notice.data[1] != of.Type.HELLO:
                     self._send(notice.switch, notice.data)
-            self._settle(self.endpoint.settle_ns if call.notices else 0)
+            self._settle(self.address.settle_ns if call.notices else 0)
             self._announce(call)
             if call.question:
                 self._ask(call.question, reply)
@@ -50,7 +50,7 @@ class Connections:
             for switch in list(self.open):
                 self._hang_up(switch)
             what = error if isinstance(error, Broken) else f"cannot be reached: {error}"
-            return Reply(failure=f"{self.endpoint.host}:{self.endpoint.port} {what}")
+            return Reply(failure=f"{self.address.host}:{self.address.port} {what}")
         return reply
 
     def close(self) -> None:
@@ -70,7 +70,7 @@ class Connections:
         new = [each for each in self.datapaths if each.switch not in self.open]
         for datapath in new:  # one by one, or the controller's listen queue overflows
             self._connect(datapath)
-        self._settle(_HANDSHAKE_SETTLES * self.endpoint.settle_ns)
+        self._settle(_HANDSHAKE_SETTLES * self.address.settle_ns)
         self.unannounced |= {datapath.switch for datapath in new}
 
     def _announce(self, call: Call) -> None:
@@ -82,13 +82,11 @@ class Connections:
                 self.open[switch][1].announce(self.ways[switch])
                 self._send(switch)
             self.unannounced = set()
-            self._settle(_HANDSHAKE_SETTLES * self.endpoint.settle_ns)
+            self._settle(_HANDSHAKE_SETTLES * self.address.settle_ns)
 
     def _connect(self, datapath: Datapath) -> None:
-        endpoint, session = self.endpoint, Session(datapath)
-        wire = socket.create_connection(
-            (endpoint.host, endpoint.port), endpoint.timeout_ns / SECOND
-        )
+        address, session = self.address, Session(datapath)
+        wire = socket.create_connection((address.host, address.port), address.timeout_ns / SECOND)
         self.open[datapath.switch] = wire, session
         self.selector.register(wire, selectors.EVENT_READ, datapath.switch)
         wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -99,7 +97,7 @@ class Connections:
         """OpenFlow marks no answer as one, so it is told by what it does to the packet."""
         data, looked = ethernet.packet_in(question), len(self.heard)
         began_ns = time.perf_counter_ns()
-        until_ns = deadline_ns = began_ns + self.endpoint.timeout_ns
+        until_ns = deadline_ns = began_ns + self.address.timeout_ns
         self._send(question.switch, data)
         while self._read(until_ns):
             now_ns = self.came_ns
@@ -109,7 +107,7 @@ class Connections:
                     reply.answer = (reply.answer or heard) if refused else heard
                     reply.took_ns = now_ns - began_ns
                     until_ns = min(
-                        deadline_ns, now_ns + self.endpoint.settle_ns * (not _final(heard))
+                        deadline_ns, now_ns + self.address.settle_ns * (not _final(heard))
                     )
             looked = len(self.heard)
             if now_ns >= until_ns:
@@ -125,16 +123,16 @@ class Connections:
             reply.took_ns = time.perf_counter_ns() - deadline_ns
 
     def _await(self, done: Callable[[], bool], what: str) -> None:
-        deadline_ns = time.perf_counter_ns() + self.endpoint.timeout_ns
+        deadline_ns = time.perf_counter_ns() + self.address.timeout_ns
         while not done():
             if time.perf_counter_ns() >= deadline_ns:
-                raise Broken(f"did not {what} within {format_time(self.endpoint.timeout_ns)}")
+                raise Broken(f"did not {what} within {format_time(self.address.timeout_ns)}")
             self._read(deadline_ns)
 
     def _settle(self, quiet_ns: int) -> None:
         """Reads until the controller has been quiet for so long, or for one timeout."""
         now_ns = time.perf_counter_ns()
-        deadline_ns = now_ns + self.endpoint.timeout_ns
+        deadline_ns = now_ns + self.address.timeout_ns
         while now_ns < deadline_ns and self._read(min(deadline_ns, now_ns + quiet_ns)) and quiet_ns:
             now_ns = time.perf_counter_ns()
 

@@ -3,64 +3,34 @@
 It keeps a modelled controller's queue, polls and echoes, so the mind cannot tell the two apart.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from gridtick.actors.kernel.agent import Agent, Link
+from gridtick.actors.kernel.context import Context
 from gridtick.actors.kernel.records import AgentId
 from gridtick.actors.sdn.controller import Controller, ControllerSettings
-from gridtick.actors.sdn.mind import Mind
-from gridtick.actors.sdn.real.session import Datapath, Heard
+from gridtick.actors.sdn.real.call import Call, ControllerAddress, Reply
+from gridtick.actors.sdn.real.connections import Connections
+from gridtick.actors.sdn.real.session import Datapath
 from gridtick.models.units import MS
-from gridtick.protocol.messages import PacketIn, Reject
+from gridtick.protocol.codec import Message
 from gridtick.protocol.openflow import codec as of
 from gridtick.protocol.openflow.relayed import NOBODY, RealFlowMod, RealNotice, RealPacketOut
+from gridtick.protocol.sdn import PacketIn, Reject
 
 LISTEN_NS = 10 * MS  # between looks at an idle connection
 FIRST_RETRY_NS = 100 * MS
 
 
-class Endpoint(NamedTuple):
-    host: str
-    port: int
-    timeout_ns: int  # of wall time, as is the next
-    settle_ns: int
-
-
-@dataclass
-class Reply:
-    heard: list[Heard] = field(default_factory=list)
-    answer: Heard | None = None  # the last of them that deals with the Packet-in
-    took_ns: int = 0
-    failure: str = ""
-
-
-@dataclass
-class Call:
-    """What the host is to tell the controller. The kernel pauses until `resume`."""
-
-    agent: Agent
-    on_reply: Callable[[int, PacketIn | None, Reply], None]
-    notices: list[RealNotice]
-    question: PacketIn | None
-    ways: dict[int, int | None]  # by switch: its port towards the control centre
-    cause: int
-
-    def resume(self, decision: Reply) -> None:
-        self.agent.kernel.cause = self.cause
-        self.on_reply(self.agent.kernel.now, self.question, decision)
-
-
 class RealController(Controller):
-    endpoint: Endpoint
+    address: ControllerAddress
     datapaths: Sequence[Datapath]
     centre: int
 
     def __init__(
-        self, id: int, name: str, seed: int, number: int, rate: float, settings: ControllerSettings
+        self, context: Context, number: int, rate: float, settings: ControllerSettings
     ) -> None:
-        super().__init__(id, name, seed, number, rate, settings)
+        super().__init__(context, number, rate, settings)
         self.notices: list[RealNotice] = []
         self.reply: Reply | None = None  # to the Packet-in in service
         self.lost = self.scripted_down = False
@@ -68,38 +38,48 @@ class RealController(Controller):
         self.retry_at_ns = 0
         self.ways: dict[int, int | None] = {}
         self.down_ports: list[tuple[int, int]] = []  # when those were found
-        self.handlers |= {
-            RealNotice: self.on_notice,
-            "listen": self.on_listen,
-            "call": self.on_call,
-            "fail": self.on_fail,
-            "restore": self.on_restore,
-        }
 
-    def start(self, now: int, data: None) -> None:
-        self.on_listen(now, None)
+    def outside(self) -> Connections:
+        return Connections(self.address, self.datapaths)
 
-    def on_listen(self, now: int, data: None) -> None:
-        self.set_timer(max(now + LISTEN_NS, self.retry_at_ns), "listen")
-        self.on_call(now, None)
+    def on_message(self, now: int, sender: int, message: Message) -> None:
+        if isinstance(message, RealNotice):
+            self.notices.append(message)
+            self.context.set_timer(now, "call")
+        else:
+            super().on_message(now, sender, message)
 
-    def on_notice(self, now: int, sender: int, notice: RealNotice) -> None:
-        self.notices.append(notice)
-        self.set_timer(now, "call")
+    def on_timer(self, now: int, tag: str, data: Any) -> None:
+        match tag:
+            case "listen":
+                self._listen(now)
+            case "call":
+                self._call(now)
+            case _:
+                super().on_timer(now, tag, data)
+
+    def start(self, now: int) -> None:
+        self._listen(now)
+
+    def _listen(self, now: int) -> None:
+        self.context.set_timer(max(now + LISTEN_NS, self.retry_at_ns), "listen")
+        self._call(now)
 
     def begin(self, now: int) -> None:
         self.done_ns = -1
-        self.set_timer(now, "call")
+        self.context.set_timer(now, "call")
 
-    def on_call(self, now: int, data: None) -> None:
+    def _call(self, now: int) -> None:
         """Not during a service: what the controller said next would overtake its answer."""
         if self.reply is None and now >= self.retry_at_ns and not self.scripted_down:
             notices, self.notices = self.notices, []
             question = self.queue.serving
             if not self.ways or (question and question.down_ports != self.down_ports):
                 self._find_ways(question.down_ports if question else [])
-            call = Call(self, self.on_reply, notices, question, self.ways, self.kernel.cause)
-            self.kernel.pending.append(call)
+            call = Call(
+                self.context, self._on_reply, notices, question, self.ways, self.context.cause()
+            )
+            self.context.await_decision(call)
 
     def _find_ways(self, down_ports: list[tuple[int, int]]) -> None:
         self.down_ports, down = down_ports, frozenset(down_ports)
@@ -108,13 +88,13 @@ class RealController(Controller):
             for each in self.datapaths
         }
 
-    def on_reply(self, now: int, question: PacketIn | None, reply: Reply) -> None:
+    def _on_reply(self, now: int, question: PacketIn | None, reply: Reply) -> None:
         if reply.failure:
-            self.log("openflow_failed", reason=reply.failure)
+            self.context.log("openflow_failed", reason=reply.failure)
             self.retry_at_ns = now + self.retry_ns
             self.retry_ns *= 2  # each try at a silent controller costs a whole timeout
         elif self.lost:
-            self.log("openflow_reconnected")
+            self.context.log("openflow_reconnected")
         self.lost = bool(reply.failure)
         self._follow(now)
         if self.lost:
@@ -125,7 +105,7 @@ class RealController(Controller):
         if reply.answer:
             self.retry_ns = FIRST_RETRY_NS
         else:
-            self.log("openflow_ignored", switch=AgentId(question.switch), xid=question.xid)
+            self.context.log("openflow_ignored", switch=AgentId(question.switch), xid=question.xid)
         self.reply = reply
         self.finish_at(now + reply.took_ns)
 
@@ -140,7 +120,7 @@ class RealController(Controller):
             switch, data, order = heard
             if isinstance(order, of.Error):
                 about = {"message_type": data[1], "error": order.name}
-                self.log("openflow_refused", switch=AgentId(switch), **about)
+                self.context.log("openflow_refused", switch=AgentId(switch), **about)
                 continue
             kind = RealFlowMod if isinstance(order, of.FlowMod) else RealPacketOut
             if heard is reply.answer:
@@ -148,36 +128,19 @@ class RealController(Controller):
             else:
                 self.mind.send(kind(switch, NOBODY, data, self.number))
 
-    def on_fail(self, now: int, data: None) -> None:
+    def fail(self, now: int) -> None:
         self.scripted_down = True
         self._follow(now)
 
-    def on_restore(self, now: int, data: None) -> None:
+    def restore(self, now: int) -> None:
         self.scripted_down = False
         self._follow(now)
 
     def _follow(self, now: int) -> None:
         """It is down while either the script or its connection says so."""
-        if self.down != (self.lost or self.scripted_down):
-            (self._restore if self.down else self._fail)(now, None)
+        if self.context.down != (self.lost or self.scripted_down):
+            (super().restore if self.context.down else super().fail)(now)
 
     def crash(self, now: int) -> None:
         super().crash(now)
         self.reply, self.notices = None, []
-
-
-class Relay:
-    """The mind's part. A real controller's orders go down as a modelled one's answers do."""
-
-    def __init__(self, mind: Mind, links: dict[int, Link]) -> None:
-        self.links = links  # to the real controllers, by number
-        mind.handlers |= {
-            RealFlowMod: mind.on_answer,
-            RealPacketOut: mind.on_answer,
-            RealNotice: self.on_notice,
-        }
-
-    def on_notice(self, now: int, sender: int, notice: RealNotice) -> None:
-        for number, link in self.links.items():
-            if notice.controller in (NOBODY, number):
-                link.send(notice)

@@ -7,10 +7,10 @@ are checked here, and then travel to the switch in emulated time.
 import struct
 from typing import NamedTuple
 
-from gridtick.protocol.messages import NO_BUFFER
 from gridtick.protocol.openflow import codec as of
 from gridtick.protocol.openflow.codec import Error, Refusal, Type
 from gridtick.protocol.openflow.ethernet import named_xid
+from gridtick.protocol.sdn import NO_BUFFER
 
 _DESC, _PORT_DESC = 0, 13  # multipart types
 _MULTIPART = struct.Struct("!HH4x")

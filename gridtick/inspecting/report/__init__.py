@@ -3,13 +3,15 @@
 It reads no table, so it works at every trace level and costs the same however long the run was.
 """
 
+import gc
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from gridtick.figures import charts
 from gridtick.inspecting import facts
-from gridtick.inspecting.report import charts, figures, maps
+from gridtick.inspecting.report import figures, maps
 from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
 from gridtick.recording.files import atomic
 from gridtick.recording.folder import REPORT, SCENARIO, Result
@@ -32,6 +34,12 @@ def _percent(share: float | None) -> str:
         return "–"
     text = f"{100 * share:.4g}"
     return ">99.99%" if text == "100" and share < 1 else f"{text}%"
+
+
+def _svg(chart: charts.Chart) -> str:
+    from gridtick.figures import svg  # late, so that it takes the memory that the run gave back
+
+    return svg.inline(chart)
 
 
 def _headline(result: Result) -> tuple[str, str]:
@@ -86,6 +94,7 @@ def _results(result: Result) -> dict[str, Any]:
 
 def write(folder: Path) -> Path:
     """Writes the folder's report, in place of any earlier one, and returns its path."""
+    gc.collect()  # the agents of a run that has just ended refer to each other
     result = Result(folder)
     complete = result.summary["status"] == "complete"
     page = _results(result) if complete else {}
@@ -102,7 +111,7 @@ def write(folder: Path) -> Path:
         lstrip_blocks=True,
     )
     templates.filters |= {"number": _number, "percent": _percent, "ms": facts.short_ms}
-    templates.globals |= {"charts": charts, "maps": maps}
+    templates.globals |= {"svg": _svg, "maps": maps}
     text = templates.get_template("page.html.j2").render(
         page,
         name=folder.resolve().name,

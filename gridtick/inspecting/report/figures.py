@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from gridtick.figures.charts import COLOURS, Chart, Line, Mark
 from gridtick.inspecting import facts
 from gridtick.inspecting.facts import Row
-from gridtick.inspecting.report.charts import COLOURS, Chart, Line, Mark, chart
 from gridtick.models.units import SECOND, parse_time
 from gridtick.recording.folder import Result
 
@@ -69,6 +69,21 @@ def split(stats: Mapping[str, Row], order: Sequence[str], kinds: Kinds) -> Split
     }
     legend = {name: colour for name, (colour, _) in kinds.items() if name in kind.values()}
     return Split(bars, max(sum(each.values()) for each in means.values()), legend, parts)
+
+
+def chart(
+    title: str,
+    x_label: str,
+    y_label: str,
+    lines: Sequence[Line],
+    marks: Sequence[Mark] = (),
+    log_x: bool = False,
+) -> Chart | None:
+    """None if there is nothing to draw."""
+    lines = [line for line in lines if any(y is not None for y in line.ys)]
+    if not lines:
+        return None
+    return Chart(title, x_label, y_label, lines, marks, from_zero=True, log_x=log_x)
 
 
 def _present(*charts: Chart | None) -> list[Chart]:

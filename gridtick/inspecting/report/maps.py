@@ -3,11 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import cos, pi, sin
+from math import cos, floor, log10, pi, sin
 from typing import NamedTuple
 
 from gridtick.inspecting.facts import LayoutEntry
-from gridtick.inspecting.report.charts import round_up
 
 WIDTH, HEIGHT = 540, 440
 _MARGIN = 36
@@ -31,6 +30,12 @@ class Map:
     named: bool
     dots: Sequence[tuple[str, str, str]] = ()  # name, colour, outline
     scale: tuple[float, str] | None = None  # pixels, and what they stand for
+
+
+def _round_up(value: float) -> float:
+    """To 1, 2 or 5 times a power of ten."""
+    power = 10.0 ** floor(log10(value))
+    return next(step * power for step in (1, 2, 5, 10) if step * power >= value * (1 - 1e-9))
 
 
 def _segments(pairs: Sequence[tuple[Point, Point]]) -> str:
@@ -64,7 +69,7 @@ def radio(radios: Sequence[LayoutEntry], colours: Mapping[str, str]) -> Map | No
         for x, y in [place(each)]
     }
     shown = [stations[node.name] for node in nodes.values()]
-    bar_m = round_up(60 * metres)
+    bar_m = _round_up(60 * metres)
     return Map(
         f"Radio layout: {len(radios) - len(stations):,} devices",
         list(nodes.values()),

@@ -20,7 +20,7 @@ LOAD_SCALE = 1 << 32  # loads are summed as integers, so that where epochs end c
 
 def waits_ns(rows: Rows, controller_delay_ns: int) -> Ints:
     """From arrival at the mind to the start of service, less the delay that every scheme pays."""
-    waited: Ints = rows.parts[stamps.MIND_QUEUE : stamps.CONTROLLER_QUEUE + 1].sum(axis=0)
+    waited = rows.spent_on(range(stamps.MIND_QUEUE, stamps.CONTROLLER_QUEUE + 1))
     return np.maximum(waited - max(1, controller_delay_ns), 0)
 
 

@@ -1,15 +1,27 @@
 """A distribution of times in bounded memory, the same however its samples were grouped."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
 
 from gridtick.models.random import Ints
+from gridtick.models.sorting import runs
 
 _DIGITS = 4
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
 _QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
+
+
+def _rounded(ascending: Ints) -> Ints:
+    """In place. Those with the same number of digits lie together."""
+    edges = [*ascending.searchsorted(_POWERS[_DIGITS:]).tolist(), len(ascending)]
+    for dropped, (start, stop) in enumerate(pairwise(edges), 1):
+        if start < stop:
+            step = 10**dropped
+            ascending[start:stop] = (ascending[start:stop] + step // 2) // step * step
+    return ascending
 
 
 class Distribution:
@@ -25,22 +37,21 @@ class Distribution:
             # In halves, since a sum of nanoseconds can pass 2^63.
             self.total += (int((times_ns >> 24).sum()) << 24) + int((times_ns & 0xFFFFFF).sum())
             self.max = max(self.max, int(times_ns.max()))
-            self._merge(*np.unique(times_ns, return_counts=True))
+            self._merge(*runs(_rounded(np.sort(times_ns))))
 
     def add_counted(self, counts: Mapping[int, int]) -> None:
         if counts:
             self.total += sum(time_ns * count for time_ns, count in counts.items())
             self.max = max(self.max, *counts)
-            self._merge(np.array(list(counts)), np.array(list(counts.values())))
+            times_ns, often = np.array(sorted(counts.items())).T
+            self._merge(_rounded(times_ns), often)
 
-    def _merge(self, times_ns: Ints, counts: Ints) -> None:
+    def _merge(self, values: Ints, counts: Ints) -> None:
         self.count += int(counts.sum())
-        step = _POWERS[np.maximum(_POWERS.searchsorted(times_ns, "right") - _DIGITS, 0)]
-        values = np.concatenate((self.values, (times_ns + step // 2) // step * step))
+        values = np.concatenate((self.values, values))
         order = values.argsort(kind="stable")
-        values = values[order]
-        starts = np.flatnonzero(np.concatenate(([True], values[1:] != values[:-1])))
-        self.values = values[starts]
+        self.values, lengths = runs(values[order])
+        starts = lengths.cumsum() - lengths
         self.counts = np.add.reduceat(np.concatenate((self.counts, counts))[order], starts)
 
     def quantiles_ns(self, shares: Sequence[float]) -> list[int]:

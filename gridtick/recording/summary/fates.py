@@ -36,8 +36,8 @@ class Fates:
         self.delay.add(kept["delay_ns"])
         ages_ns = kept["delay_ns"][kept["outcome"] == Outcome.IN_FLIGHT]
         self.oldest_ns = int(ages_ns.max(initial=self.oldest_ns))
-        sums = kept.parts.sum(axis=1).tolist()
-        self.parts_ns = [old + new for old, new in zip(self.parts_ns, sums, strict=True)]
+        for part, times_ns in kept.parts.items():
+            self.parts_ns[part] += int(times_ns.sum())
         return kept
 
     def summary(self, done: str, zeros: bool) -> Summary:

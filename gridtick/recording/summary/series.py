@@ -4,6 +4,7 @@ import numpy as np
 
 from gridtick.actors.kernel.records import Outcome
 from gridtick.models.random import Ints
+from gridtick.models.sorting import among
 from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.fates import Summary
 
@@ -45,7 +46,7 @@ class Series:
         np.maximum.at(self.max_ns, born, rows["delay_ns"] * kept)
         ends_ns = rows["end_ns"][outcome != Outcome.IN_FLIGHT]
         self.ended += np.bincount(bin_of(ends_ns, self.duration_ns), minlength=BINS)
-        np.add.at(self.no_room, born[~kept], np.isin(outcome[~kept], _NO_ROOM))
+        np.add.at(self.no_room, born[~kept], among(outcome[~kept], np.sort(_NO_ROOM)))
 
     def backlog(self) -> Ints:
         return (self.offered - self.ended).cumsum()

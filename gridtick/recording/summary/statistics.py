@@ -10,8 +10,9 @@ import numpy as np
 
 from gridtick.actors.kernel.records import Records
 from gridtick.models.random import Ints
-from gridtick.models.units import SECOND, TTI_NS
-from gridtick.protocol.messages import MESSAGES
+from gridtick.models.sorting import runs
+from gridtick.models.units import SECOND
+from gridtick.protocol.codec import tag
 from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.control import CLASSES, LOAD_SCALE, FlowStats, Loads
 from gridtick.recording.summary.distribution import Distribution
@@ -19,6 +20,7 @@ from gridtick.recording.summary.fates import Summary
 from gridtick.recording.summary.series import BINS, Curve, Series
 from gridtick.recording.summary.signaling import Signaling
 from gridtick.recording.summary.traffic import TrafficStats, fairness
+from gridtick.scenarios.build.air import frame_structure
 from gridtick.scenarios.build.plan import Plan
 
 #: The points of each delay distribution that series.json keeps.
@@ -33,10 +35,10 @@ class Scope:
         radio = plan.scenario.radio
         self.radio, self.sdn = radio is not None, plan.scenario.sdn is not None
         self.occasions_per_s = None  # reserved for requests, whether they are used or not
-        if radio and radio.timing == "lte":
+        if radio and (sr_period_ns := frame_structure(radio).sr_period_ns):
             wired = ("enb", "sbs") if radio.backhaul == "wired" else ("enb",)
             askers = sum(spot.kind not in wired for spot in plan.layout)
-            self.occasions_per_s = askers * SECOND / radio.sr_period
+            self.occasions_per_s = askers * SECOND / sr_period_ns
         length_ns = stop_ns - start_ns
         self.traffic = [TrafficStats(group, plan.centre_stride, length_ns) for group in plan.groups]
         self.flows = [FlowStats() for _ in CLASSES]
@@ -79,7 +81,7 @@ class Statistics:
         nodes = plan.sdn.topology.nodes if plan.sdn and plan.sdn.sdn.topology else []
         self.labels = {f"switch-{number}": node.label for number, node in enumerate(nodes)}
         self.duration_ns = duration_ns = scenario.duration
-        tags = [str(kind.__struct_config__.tag) for kind in (*MESSAGES, *plan.world.message_types)]
+        tags = [tag(kind) for kind in plan.world.message_types]
         self.whole = Scope(plan, tags, scenario.warmup, duration_ns)
         self.windows = {name: Scope(plan, tags, *span) for name, span in scenario.windows.items()}
         self.scopes = [self.whole, *self.windows.values()]
@@ -89,6 +91,7 @@ class Statistics:
         self.curves: dict[str, Curve] = defaultdict(partial(Curve, duration_ns))
         self.edges_ns = [duration_ns * step // BINS for step in range(BINS + 1)]
         self.loads = Loads(scenario.sdn, self.edges_ns) if scenario.sdn else None
+        self.slot_ns = frame_structure(scenario.radio).slot_ns if scenario.radio else 0
         self.now = 0
 
     @property
@@ -127,11 +130,13 @@ class Statistics:
                 scope.held = [old + new for old, new in zip(scope.held, areas, strict=True)]
 
     def add_learning(self, agent: Ints, tti: Ints, reward: np.ndarray, value: np.ndarray) -> None:
-        agents, place = np.unique(agent, return_inverse=True)
+        """The rows are in order of agent."""
+        agents = runs(agent)[0]
+        place = agents.searchsorted(agent)
         tiers = np.array([self.names[id].partition("-")[0] for id in agents])
         for tier in sorted(set(tiers.tolist())):
             own = (tiers == tier)[place]
-            self.curves[tier].add(tti[own] * TTI_NS, reward[own], value[own])
+            self.curves[tier].add(tti[own] * self.slot_ns, reward[own], value[own])
 
     def digest(self, *row_digests: int) -> str:
         return sha256(repr((row_digests, self.all_signaling.totals())).encode()).hexdigest()[:32]

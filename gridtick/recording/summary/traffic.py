@@ -6,6 +6,7 @@ import numpy as np
 
 from gridtick.actors.kernel.records import Outcome
 from gridtick.models.random import Ints
+from gridtick.models.sorting import among
 from gridtick.models.units import MS
 from gridtick.protocol import stamps
 from gridtick.protocol.codec import ID_SHIFT
@@ -55,11 +56,9 @@ class Outages:
              np.maximum.reduceat(runs[:, 3], starts))
         )  # fmt: skip
         self.longest_ns = max(self.longest_ns, int((runs[:, 3] - runs[:, 2]).max()))
-        pending = self._in_order(still_open)
+        pending = np.sort(self._in_order(still_open))
         newest = np.append(runs[1:, 0] >> ID_SHIFT != runs[:-1, 0] >> ID_SHIFT, True)
-        self.runs = runs[
-            newest | np.isin(runs[:, 0] - 1, pending) | np.isin(runs[:, 1] + 1, pending)
-        ]
+        self.runs = runs[newest | among(runs[:, 0] - 1, pending) | among(runs[:, 1] + 1, pending)]
 
 
 class TrafficStats:
@@ -100,13 +99,13 @@ class TrafficStats:
 
     def _add_legs(self, rows: Rows) -> None:
         """An unfinished packet's last wait counts in the radio hop that it has not yet crossed."""
-        parts = rows.parts
-        legs = {leg: parts[places[0] : places[-1] + 1].sum(axis=0) for leg, places in _LEGS.items()}
-        if not self.group.from_centre:
-            past_access = parts[stamps.ACCESS.air] > 0
-            past_backhaul = parts[stamps.BACKHAUL.air] + parts[stamps.BACKHAUL_WIRE] > 0
-            legs["access"] += parts[-1] * ~past_access
-            legs["backhaul"] += parts[-1] * (past_access & ~past_backhaul)
+        legs = {leg: rows.spent_on(places) for leg, places in _LEGS.items()}
+        unfinished = rows.parts.get(len(stamps.PACKET_PARTS) - 1)
+        if unfinished is not None and not self.group.from_centre:
+            past_access = rows.spent_on([stamps.ACCESS.air]) > 0
+            past_backhaul = rows.spent_on([stamps.BACKHAUL.air, stamps.BACKHAUL_WIRE]) > 0
+            legs["access"] += unfinished * ~past_access
+            legs["backhaul"] += unfinished * (past_access & ~past_backhaul)
         for leg, times_ns in legs.items():
             self.legs[leg].add(times_ns[times_ns > 0])
 

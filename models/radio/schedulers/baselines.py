@@ -1,11 +1,12 @@
 """Schedulers that learn nothing."""
+# Compiled: see docs/compiled.md.
 
-from heapq import heapify, heappop, heappush
-from typing import Annotated
+from typing import Annotated, final
 
 from pydantic import Field
 
-from gridtick.models.radio.scheduling import Cell, Decision, Scheduler
+from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.scheduling import Decision, Scheduler
 
 Window = Annotated[float, Field(gt=1, le=1e6)]
 _LEAST_AVERAGE = 1e-200  # keeps a long-idle user's average away from zero
@@ -48,6 +49,32 @@ class PaperProportionalFair(Scheduler):
         return [best] * len(cell.free)
 
 
+@final
+class Bid:
+    """What one more group would bring a waiting user."""
+
+    def __init__(self, user: User, place: int, gain: float, average: float) -> None:
+        self.user = user
+        self.place = place  # in `waiting`, which settles a tie
+        self.held = 0
+        self.gain = gain
+        self.rank = gain / average
+
+    def beats(self, other: "Bid") -> bool:
+        return self.rank > other.rank or (self.rank == other.rank and self.place < other.place)
+
+
+def _enter(bids: list[Bid], bid: Bid, most: int) -> None:
+    """Keeps the `most` best, best first."""
+    place: int = len(bids)
+    while place and bid.beats(bids[place - 1]):
+        place -= 1
+    if place < most:
+        bids.insert(place, bid)
+        if len(bids) > most:
+            bids.pop()
+
+
 class ProportionalFair(Scheduler):
     """Among requesters only, by the rate that one more group adds, averaged after each group."""
 
@@ -59,26 +86,29 @@ class ProportionalFair(Scheduler):
         self.scale = 1.0
 
     def decide(self, cell: Cell) -> Decision:
-        averages, window, scale = self.averages, self.window, self.scale
-        # Best first, and among equals in the order of `waiting`. A user's average changes only
-        # when it is served, so nobody else's rank does.
-        ranked = []
-        for place, user in enumerate(cell.waiting):
-            gain = user.rate_bytes(1)
-            ranked.append((-gain / averages[user.index], place, gain, 1, user))
-        heapify(ranked)
+        averages: list[float] = self.averages
+        window: float = self.window
+        scale: float = self.scale
+        groups: int = len(cell.free)
+        # A user's average changes only when it is served, so nobody else's rank does.
+        bids: list[Bid] = []
+        for place in range(len(cell.waiting)):
+            user = cell.waiting[place]
+            _enter(bids, Bid(user, place, user.rate_bytes(1), averages[user.index]), groups)
         decision: list[int] = []
-        for _ in cell.free:
-            if not ranked:
-                break
-            _, place, gain, held, user = heappop(ranked)
-            index = user.index
-            decision.append(index)
+        while bids and len(decision) < groups:
+            bid = bids.pop(0)
+            user = bid.user
+            decision.append(user.index)
+            bid.held += 1
             scale /= 1 - 1 / window
-            averages[index] += scale * gain / window
-            covered = gain if held == 1 else user.rate_bytes(held)
-            if covered < user.backlog_bytes and (gain := user.rate_bytes(held + 1) - covered) > 0:
-                heappush(ranked, (-gain / averages[index], place, gain, held + 1, user))
+            averages[user.index] += scale * bid.gain / window
+            covered = bid.gain if bid.held == 1 else user.rate_bytes(bid.held)
+            if covered < user.backlog_bytes:
+                bid.gain = user.rate_bytes(bid.held + 1) - covered
+                bid.rank = bid.gain / averages[user.index]
+                if bid.gain > 0:
+                    _enter(bids, bid, groups)
         if scale > 1e30:
             self.averages = [max(average / scale, _LEAST_AVERAGE) for average in averages]
             scale = 1.0

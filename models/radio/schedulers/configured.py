@@ -1,7 +1,8 @@
 """Standing grants: each user keeps a share of the carrier, and never asks."""
 
-from gridtick.models.radio.scheduling import Cell, Decision, Scheduler
-from gridtick.protocol.messages import StandingGrant
+from gridtick.models.radio.cell import Cell
+from gridtick.models.radio.scheduling import Decision, Scheduler
+from gridtick.protocol.scheduling import StandingGrant
 
 _MASK = (1 << 64) - 1
 

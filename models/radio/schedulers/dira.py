@@ -6,7 +6,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gridtick.models.radio.scheduling import Cell, Decision, Scheduler, User
+from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.scheduling import Decision, Scheduler
 
 
 def merit(efficiency: float) -> float:

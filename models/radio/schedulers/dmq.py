@@ -1,4 +1,5 @@
 """Delay minimisation by Q-learning: the first paper's Algorithm 1."""
+# Compiled: see docs/compiled.md.
 
 from collections import deque
 from math import atan, pi
@@ -6,9 +7,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from gridtick.models.radio.scheduling import Cell, Decision, Scheduler, User
-from gridtick.models.units import MS, TTI_NS, Share
-from gridtick.protocol.messages import Csi
+from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.scheduling import Decision, Scheduler
+from gridtick.models.units import MS, Share
+from gridtick.protocol.radio import Csi
 
 Action = tuple[int, ...]  # the user of each group
 MEMORY = 1024  # decisions kept for their reward; a report later than that earns nothing
@@ -52,12 +54,13 @@ class Dmq(Scheduler):
 
     def learn(self) -> None:
         """Rewards the action of the TTI that reports named, and any before it that drew none."""
-        critical, other = self.critical_ns, self.other_ns
+        critical: dict[int, int] = self.critical_ns
+        other: dict[int, int] = self.other_ns
         while self.unrewarded and self.unrewarded[0][0] <= self.named_tti:
             tti, action = self.unrewarded.popleft()
             if not (critical or other):
                 continue
-            gain = reward(
+            gain: float = reward(
                 sum(critical.values()) / (MS * len(critical)) if critical else 0.0,
                 sum(other.values()) / (MS * len(other)) if other else 0.0,
                 self.beta,
@@ -72,8 +75,14 @@ class Dmq(Scheduler):
         return max(self.q.values()) if len(self.q) == self.action_count else 0.0
 
     def any_action(self) -> Action:
-        draw, users = self.rng.random, len(self.cell.users)
-        return tuple([int(draw() * users) for _ in range(self.cell.groups)])
+        cell: Cell = self.cell
+        draw, users = self.rng.random, len(cell.users)
+        action: list[int] = []
+        for _ in range(cell.groups):
+            share: float = draw()
+            user: int = int(share * users)
+            action.append(user)
+        return tuple(action)
 
     def best_action(self) -> Action:
         """Eq. 12. Ties break at random."""
@@ -88,9 +97,9 @@ class Dmq(Scheduler):
         if self.unrewarded:
             self.named_tti = last_tti = self.unrewarded[-1][0]
             for user in cell.waiting:
-                if user.oldest_ns <= last_tti * TTI_NS:
+                if user.oldest_ns <= last_tti * cell.tti_ns:
                     delays_ns = self.critical_ns if user.critical else self.other_ns
-                    delays_ns[user.index] = (cell.tti + 1) * TTI_NS - user.oldest_ns
+                    delays_ns[user.index] = (cell.tti + 1) * cell.tti_ns - user.oldest_ns
 
     def decide(self, cell: Cell) -> Decision:
         self.learn()

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from gridtick.models.radio.scheduling import Cell, Decision, Scheduler, User
-from gridtick.models.units import MS, SECOND, TTI_NS, Period, Share, Time
-from gridtick.protocol.messages import Csi
+from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.scheduling import Decision, Scheduler
+from gridtick.models.units import MS, SECOND, Period, Share, Time
+from gridtick.protocol.radio import Csi
 
 #: A user is waiting, with its oldest packet in one of these age bands...
 AGES_NS = [ms * MS for ms in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024)]
@@ -54,11 +55,11 @@ class FactoredDmq(Scheduler):
     def hear(self, user: User, report: Csi) -> None:
         delay_ns = report.critical_delay_ns or report.other_delay_ns
         if delay_ns is not None:
-            born_ns = (report.tti + 1) * TTI_NS - delay_ns
+            born_ns = (report.tti + 1) * self.cell.tti_ns - delay_ns
             self.arrived_ns[user.index] = max(self.arrived_ns[user.index], born_ns)
 
     def _states(self, cell: Cell) -> list[int]:
-        sends_ns, arrived_ns, states = cell.tti * TTI_NS, self.arrived_ns, []
+        sends_ns, arrived_ns, states = cell.tti * cell.tti_ns, self.arrived_ns, []
         for user in cell.users:
             if user.backlog_bytes:
                 state = bisect_left(AGES_NS, sends_ns - user.oldest_ns)
@@ -75,7 +76,7 @@ class FactoredDmq(Scheduler):
             saving = costs[2 * state] - costs[2 * state + 1]
             if user.backlog_bytes:
                 # This frame's cost is certain, however noisy a rare state's estimate may be.
-                saving = max(saving, self._cost(user, cell.tti * TTI_NS))
+                saving = max(saving, self._cost(user, cell.tti * cell.tti_ns))
                 share = max(self._covers(user, 0), _LEAST_SHARE)
                 queue.append((-saving * share, user.index, saving, 0))
             elif saving > 0:
@@ -113,7 +114,7 @@ class FactoredDmq(Scheduler):
             costs[last] += rate * (cost + self.gamma * costs[entry] - costs[last])
             paid += cost
         self.curve.append(
-            (self.last_ns // TTI_NS, -paid, -sum([costs[last] for last in self.last]))
+            (self.last_ns // cell.tti_ns, -paid, -sum([costs[last] for last in self.last]))
         )
 
     def decide(self, cell: Cell) -> Decision:
@@ -124,7 +125,7 @@ class FactoredDmq(Scheduler):
             entries = [2 * state + (index in decision) for index, state in enumerate(states)]
             if self.last:
                 self._learn(cell, entries)
-            self.last, self.last_ns = entries, cell.tti * TTI_NS
+            self.last, self.last_ns = entries, cell.tti * cell.tti_ns
         return decision
 
 

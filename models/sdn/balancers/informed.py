@@ -1,4 +1,5 @@
 """Balancers that learn how quick each controller is from its answers."""
+# Compiled: see docs/compiled.md.
 
 from collections.abc import Sequence
 from typing import Annotated

@@ -1,0 +1,88 @@
+"""A kernel's time, and the events that are to come."""
+# Compiled: see docs/compiled.md.
+
+from heapq import heappop, heappush
+from operator import attrgetter
+from typing import Any, final
+
+from gridtick.models.units import NEVER
+from gridtick.protocol.codec import NO_CAUSE, Envelope, encode
+from gridtick.protocol.packets import Direct
+
+_RECENT = 251  # a prime, so that times on a grid do not meet
+_sender = attrgetter("sender")
+
+
+@final
+class Delivery:
+    """A message on its way: either itself, or its bytes."""
+
+    def __init__(self, sender: int, counter: int, receiver: int, sent_ns: int, cause: int) -> None:
+        self.sender = sender
+        self.counter = counter
+        self.receiver = receiver
+        self.sent_ns = sent_ns
+        self.cause = cause
+        self.message: Direct | None = None
+        self.body: bytes | None = None
+
+    def envelope(self, due_ns: int) -> Envelope:
+        body = encode(self.message) if self.body is None else self.body
+        return self.sender, self.counter, self.receiver, due_ns, self.sent_ns, self.cause, body
+
+
+@final
+class Timer:
+    def __init__(self, agent: int, tag: str, data: Any, cause: int) -> None:
+        self.agent = agent
+        self.tag = tag
+        self.data = data
+        self.cause = cause
+
+
+@final
+class Instant:
+    def __init__(self, due_ns: int) -> None:
+        self.due_ns = due_ns
+        self.deliveries: list[Delivery] = []
+        self.timers: list[Timer] = []
+
+    def in_order(self) -> list[Delivery]:
+        """By sender. One sender's messages are in order already, and the sort is stable."""
+        sender = -1
+        for delivery in self.deliveries:
+            if delivery.sender < sender:
+                self.deliveries.sort(key=_sender)
+                break
+            sender = delivery.sender
+        return self.deliveries
+
+
+@final
+class Calendar:
+    def __init__(self, now: int) -> None:
+        self.now = now
+        self.cause = NO_CAUSE  # the id of the message that led to the event in hand
+        self.pending: list[Any] = []  # decisions that wait for an answer from outside
+        self.instants: dict[int, Instant] = {}
+        self.times: list[int] = []  # a heap of their keys
+        self.recent: list[Instant] = [Instant(-1)] * _RECENT  # a cache, since few times are in use
+
+    def next_ns(self) -> int:
+        return self.times[0] if self.times else NEVER
+
+    def at(self, due_ns: int) -> Instant:
+        place = due_ns % _RECENT
+        instant = self.recent[place]
+        if instant.due_ns != due_ns:
+            if due_ns not in self.instants:
+                self.instants[due_ns] = Instant(due_ns)
+                heappush(self.times, due_ns)
+            instant = self.recent[place] = self.instants[due_ns]
+        return instant
+
+    def close_first(self) -> None:
+        instant: Instant = self.instants.pop(heappop(self.times))
+        instant.due_ns = -1
+        instant.deliveries.clear()
+        instant.timers.clear()

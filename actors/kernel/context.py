@@ -1,0 +1,241 @@
+"""All that an agent may touch beyond its own state: its links, its timers and the records."""
+# Compiled: see docs/compiled.md.
+
+from random import Random
+from typing import Any, Protocol, final
+
+from gridtick.actors.kernel.calendar import Calendar, Delivery, Timer
+from gridtick.actors.kernel.journal import NO_LATENCY, OWN_BITS, Journal, Meter
+from gridtick.actors.kernel.records import Count, FlowRecord, LogLine, Metric, Outcome
+from gridtick.models.errors import CausalityError
+from gridtick.models.random import scalar_stream
+from gridtick.models.units import format_time
+from gridtick.protocol.codec import ID_SHIFT, Envelope, Message, encode
+from gridtick.protocol.packets import Direct, Packet
+
+Outbox = dict[int, list[Envelope]]  # what is bound for another host, by due time
+_DELIVERED = Outcome.DONE  # an enum's member is slow to look up
+
+
+class Pending(Protocol):
+    """A decision that was observed, and waits for its answer from outside the kernel."""
+
+    context: "Context"
+
+    def resume(self, decision: Any) -> None: ...
+
+
+@final
+class Context:
+    """One agent's. It and its parts share it."""
+
+    _calendar: Calendar  # these two are of whichever kernel takes the agent up
+    _journal: Journal
+
+    def __init__(self, id: int, name: str, seed: int) -> None:
+        self.id = id
+        self.name = name
+        self.seed = seed
+        self.down = False
+        self.links: list[Link] = []
+        self._sent = 0
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.id, self.name, self.seed, self.down, self.links, self._sent
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.id, self.name, self.seed, self.down, self.links, self._sent = state
+
+    def enter(self, calendar: Calendar, journal: Journal) -> None:
+        self._calendar = calendar
+        self._journal = journal
+
+    def connect(self, receiver: int, kind: str, latency_ns: int) -> "Link":
+        """Declares a link. The placement must know them all, so this comes before the run."""
+        link = Link(self, receiver, kind, latency_ns)
+        self.links.append(link)
+        return link
+
+    def set_down(self, down: bool) -> None:
+        self.down = down
+        for link in self.links:
+            link.change()
+
+    def now(self) -> int:
+        return self._calendar.now
+
+    def set_timer(self, due_ns: int, tag: str, data: object = None) -> None:
+        calendar = self._calendar
+        if due_ns < calendar.now:
+            raise CausalityError(f"timer {tag!r} was set for the past, {format_time(due_ns)}")
+        calendar.at(due_ns).timers.append(Timer(self.id, tag, data, calendar.cause))
+
+    def await_decision(self, pending: Pending) -> None:
+        """The kernel stops after this instant, until it is given the answer."""
+        self._calendar.pending.append(pending)
+
+    def cause(self) -> int:
+        """The id of the message that led to the event in hand, if messages are traced."""
+        return self._calendar.cause
+
+    def set_cause(self, cause: int) -> None:
+        self._calendar.cause = cause
+
+    def log(self, event: str, /, **fields: object) -> None:
+        self._journal.records.log.append(LogLine(self._calendar.now, self.id, event, fields))
+
+    def count(self, metric: Metric, amount: Count = 1) -> None:
+        self._journal.count(metric, amount)
+
+    def sample(self, metric: Metric, time_ns: int) -> None:
+        self._journal.sample(metric, time_ns)
+
+    def note_birth(self, packet: Packet) -> None:
+        self._journal.packets.births.append(packet.source << ID_SHIFT | packet.number)
+
+    def note_copy(self, packet: Packet) -> None:
+        self._journal.packets.births.append(~(packet.source << ID_SHIFT | packet.number))
+
+    def end_packet(self, packet: Packet, outcome: Outcome, end_ns: int) -> None:
+        self._journal.end_packet(self._calendar.now, self.id, packet, b"", outcome, end_ns)
+
+    def end_packets(self, packets: list[Packet], outcome: Outcome) -> None:
+        now = self._calendar.now
+        for packet in packets:
+            self._journal.end_packet(now, self.id, packet, b"", outcome, now)
+
+    def deliver(self, packets: list[Packet], stamps: bytes = b"") -> None:
+        """`stamps` are their last, which saves making a stamped copy of each."""
+        now = self._calendar.now
+        for packet in packets:
+            self._journal.end_packet(now, self.id, packet, stamps, _DELIVERED, now)
+
+    def start_flow(self, xid: int) -> None:
+        self._journal.flows.births.append(self.id << ID_SHIFT | xid)
+
+    def note_hold(self, packet: Packet, xid: int) -> None:
+        """The packet begins to wait for that Packet-in's answer."""
+        for value in (self._calendar.now, self.id, xid, packet.source, packet.number):
+            self._journal.holds.append(value)
+
+    def end_flow(self, flow: FlowRecord, outcome: Outcome) -> None:
+        self._journal.end_flow(self._calendar.now, self.id, flow, outcome)
+
+    def note_load(self, controller: int, held: int) -> None:
+        self._journal.records.loads.append((self._calendar.now, controller, held))
+
+    def note_curve(self, samples: list[tuple[int, float, float]]) -> None:
+        self._journal.records.curves[self.id] = samples
+
+    def note_learned(self, saved: object) -> None:
+        self._journal.records.learned[self.name] = saved
+
+
+@final
+class Link:
+    """One direction between two agents, for one kind of message."""
+
+    # These come from the kernel that the link is in.
+    _outbox: Outbox | None  # if the receiver is on another host
+    _impaired: bool
+    _metered: type[Message] | None  # the type that `_meter` is for
+    _meter: Meter
+
+    def __init__(self, sender: Context, receiver: int, kind: str, latency_ns: int) -> None:
+        self.sender = sender
+        self.receiver = receiver
+        self.kind = kind
+        self.latency_ns: int = max(1, latency_ns)
+        self.least_ns: int = self.latency_ns  # over the whole script; the windows rest on it
+        self.jitter_ns = 0
+        self.loss = 0.0
+        self.cut = False
+        self.air_bits = OWN_BITS
+        self._rng: Random | None = None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return (
+            self.sender, self.receiver, self.kind, self.latency_ns, self.least_ns,
+            self.jitter_ns, self.loss, self.cut, self.air_bits, self._rng,
+        )  # fmt: skip
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (
+            self.sender, self.receiver, self.kind, self.latency_ns, self.least_ns,
+            self.jitter_ns, self.loss, self.cut, self.air_bits, self._rng,
+        ) = state  # fmt: skip
+
+    def mean_ns(self) -> int:
+        return self.latency_ns + (self.jitter_ns + 1) // 2
+
+    def route(self, outbox: Outbox | None) -> None:
+        self._outbox = outbox
+        self.change()
+
+    def change(self, **settings: Any) -> None:
+        for name, value in settings.items():
+            setattr(self, name, value)
+        if self.latency_ns < self.least_ns:
+            raise CausalityError(
+                f"the {self.kind} link's latency of {format_time(self.latency_ns)} is below "
+                f"the {format_time(self.least_ns)} that it declared"
+            )
+        self._impaired = self.sender.down or self.cut or self.loss > 0 or self.jitter_ns > 0
+        self._metered = None
+
+    def send(self, message: Message) -> None:
+        if self._impaired:
+            self._send_impaired(message)
+            return
+        if type(message) is not self._metered:
+            self._metered = kind = type(message)
+            self._meter = self.sender._journal.meter(kind, self.latency_ns, self.air_bits, True)
+        self._post(self._wrap(message, self._meter), self.latency_ns)
+
+    def _wrap(self, message: Message, meter: Meter) -> Delivery:
+        """While tracing, every message is encoded, and its stated size is checked."""
+        sender, calendar = self.sender, self.sender._calendar
+        sender._sent += 1
+        delivery = Delivery(sender.id, sender._sent, self.receiver, calendar.now, calendar.cause)
+        if isinstance(message, Direct):
+            delivery.message = message
+            size = delivery.message.wire_bytes()
+            if sender._journal.tracing:
+                delivery.body = encode(message)
+                if len(delivery.body) != size:
+                    raise ValueError(f"{message!r} takes {len(delivery.body)} bytes, not {size}")
+        else:
+            delivery.body = encode(message)
+            size = len(delivery.body)
+        meter.messages += 1
+        meter.wire_bytes += size
+        return delivery
+
+    def _post(self, delivery: Delivery, latency_ns: int) -> None:
+        due_ns = delivery.sent_ns + latency_ns
+        if self._outbox is None:
+            self.sender._calendar.at(due_ns).deliveries.append(delivery)
+        else:
+            self._outbox.setdefault(due_ns, []).append(delivery.envelope(due_ns))
+
+    def _send_impaired(self, message: Message) -> None:
+        sender = self.sender
+        journal, now = sender._journal, sender._calendar.now
+        if sender.down:
+            journal.end_cargo(now, sender.id, message, Outcome.AGENT_DOWN)
+            return
+        if self._rng is None:
+            self._rng = scalar_stream(sender.seed, sender.name, "link", sender.links.index(self))
+        lost: bool = self._rng.random() < self.loss or self.cut
+        latency_ns: int = self.latency_ns + int(self._rng.random() * self.jitter_ns)
+        meter = journal.meter(
+            type(message), NO_LATENCY if lost else latency_ns, self.air_bits, False
+        )
+        delivery = self._wrap(message, meter)
+        if not lost:
+            self._post(delivery, latency_ns)
+            return
+        why = Outcome.LINK_DOWN if self.cut else Outcome.LOST
+        journal.lose(now, sender.id, message, why)
+        if journal.tracing:
+            journal.trace(delivery.envelope(now + latency_ns), message, why)

@@ -1,0 +1,142 @@
+"""Where a kernel's records gather, until they are handed over."""
+# Compiled: see docs/compiled.md.
+
+from typing import final
+
+import numpy as np
+
+from gridtick.actors.kernel.records import (
+    Book,
+    Count,
+    FlowRecord,
+    Metric,
+    Outcome,
+    Records,
+    Tally,
+    Traced,
+    lost,
+)
+from gridtick.models.integers import Integers
+from gridtick.models.sorting import runs
+from gridtick.protocol.codec import Envelope, Message, tag
+from gridtick.protocol.packets import Direct, Packet
+
+OWN_BITS = -1  # in place of a link's air bits: the message type's own
+NO_LATENCY = -1  # of a message that is lost
+
+
+@final
+class OpenBook:
+    def __init__(self) -> None:
+        self.births = Integers()
+        self.rows = Integers()
+        self.stamps: bytearray = bytearray()
+
+    def take(self) -> Book:
+        stamps, self.stamps = self.stamps, bytearray()
+        return Book(self.births.take(), self.rows.take(), stamps)
+
+
+@final
+class Meter:
+    """Counts the messages of one type, latency and size in the air."""
+
+    def __init__(self) -> None:
+        self.messages = 0
+        self.wire_bytes = 0
+
+
+@final
+class Journal:
+    def __init__(self, tracing: bool) -> None:
+        self.tracing = tracing
+        self.records = Records()
+        self.counts: dict[Metric, Count] = self.records.counts
+        self.packets = OpenBook()
+        self.flows = OpenBook()
+        self.holds = Integers()
+        self.times: dict[Metric, Integers] = {}
+        #: By (type, latency, air bits). Links keep theirs; jitter's are too many to keep.
+        self.kept_meters: dict[tuple[type[Message], int, int], Meter] = {}
+        self.passing_meters: dict[tuple[type[Message], int, int], Meter] = {}
+
+    def meter(self, kind: type[Message], latency_ns: int, air_bits: int, kept: bool) -> Meter:
+        meters = self.kept_meters if kept else self.passing_meters
+        key = kind, latency_ns, air_bits
+        if key not in meters:
+            meters[key] = Meter()
+        return meters[key]
+
+    def count(self, metric: Metric, amount: Count) -> None:
+        self.counts[metric] = self.counts.get(metric, 0) + amount
+
+    def sample(self, metric: Metric, time_ns: int) -> None:
+        times = self.times.get(metric)
+        if times is None:
+            times = self.times[metric] = Integers()
+        times.append(time_ns)
+
+    def end_packet(
+        self, now: int, agent: int, packet: Packet, stamps: bytes, outcome: int, end_ns: int
+    ) -> None:
+        """A row of PACKET_COLUMNS. `stamps` follow the packet's own."""
+        self.packets.stamps += packet.stamps
+        self.packets.stamps += stamps
+        rows = self.packets.rows
+        at = rows.extend_by(12)
+        row = rows.values
+        row[at] = packet.source
+        row[at + 1] = packet.number
+        row[at + 2] = packet.born_ns
+        row[at + 3] = end_ns
+        row[at + 4] = now
+        row[at + 5] = outcome
+        row[at + 6] = agent
+        row[at + 7] = len(packet.stamps) + len(stamps)
+        row[at + 8] = packet.group
+        row[at + 9] = packet.destination
+        row[at + 10] = packet.bytes
+        row[at + 11] = packet.question_ns
+
+    def end_flow(self, now: int, switch: int, flow: FlowRecord, outcome: int) -> None:
+        """A row of FLOW_COLUMNS."""
+        self.flows.stamps += flow.stamps
+        common = switch, flow.xid, flow.born_ns, now, now, outcome, switch, len(flow.stamps)
+        for value in (*common, flow.qos, flow.controller, flow.attempts):
+            self.flows.rows.append(value)
+        self.flows.rows.append(flow.source)
+        self.flows.rows.append(flow.destination)
+
+    def end_cargo(self, now: int, agent: int, message: Message, why: Outcome) -> None:
+        if isinstance(message, Direct):
+            direct: Direct = message
+            for packet in direct.cargo():
+                self.end_packet(now, agent, packet, b"", why, now)
+
+    def lose(self, now: int, agent: int, message: Message, why: Outcome) -> None:
+        self.count(lost(tag(type(message))), 1)
+        self.end_cargo(now, agent, message, why)
+
+    def trace(self, envelope: Envelope, message: Message, fate: Outcome) -> None:
+        self.records.messages.append(Traced(envelope, tag(type(message)), int(fate)))
+
+    def hand_over(self) -> Records:
+        records, self.records = self.records, Records()
+        self.counts = self.records.counts
+        records.packets, records.flows = self.packets.take(), self.flows.take()
+        records.holds = self.holds.take()
+        for metric, times in self.times.items():
+            values, counts = runs(np.sort(np.frombuffer(times.take(), np.int64)))
+            records.samples[metric] = dict(zip(values.tolist(), counts.tolist(), strict=True))
+        for key, meter in (*self.kept_meters.items(), *self.passing_meters.items()):
+            if meter.messages:
+                records.tallies.append(_tally(meter, key[0], key[1], key[2]))
+                meter.messages = meter.wire_bytes = 0
+        self.passing_meters.clear()
+        return records
+
+
+def _tally(meter: Meter, kind: type[Message], latency_ns: int, air_bits: int) -> Tally:
+    bits = meter.messages * (kind.air_bits if air_bits == OWN_BITS else air_bits)
+    latency = None if latency_ns == NO_LATENCY else latency_ns
+    return Tally(tag(kind), latency, meter.messages, bits, meter.wire_bytes)

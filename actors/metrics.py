@@ -1,0 +1,20 @@
+"""What agents count and sample. The summary reads them by these same names."""
+
+from gridtick.actors.kernel.records import Metric
+
+GRANTS_ISSUED = Metric("grants", "issued")
+GRANTS_HARQ = Metric("grants", "harq")
+GRANTS_EMPTY = Metric("grants", "empty")
+GRANTS_LATE = Metric("grants", "late")
+GRANTS_STANDING = Metric("grants", "standing")  # occasions that were kept for a standing grant
+GRANTS_STANDING_USED = Metric("grants", "standing_used")
+
+#: The ages of the reports behind each grant.
+CSI_AGE, REQUEST_AGE = Metric("time", "csi_age"), Metric("time", "request_age")
+
+BALANCER, OWN = "balancer", "own"  # the families of what balancers and users' agents count
+
+
+def air_bits(tag: str) -> Metric:
+    """For a type of message whose size varies: the bits beyond its fixed ones."""
+    return Metric("air_bits", tag)

@@ -1,0 +1,139 @@
+"""The receiving end of a cell's uplinks, as the first paper has it."""
+# Compiled: see docs/compiled.md.
+
+from typing import cast, final
+
+from gridtick.actors import metrics
+from gridtick.actors.kernel.context import Context, Link
+from gridtick.actors.radio.stamping import Stamper
+from gridtick.actors.radio.stream import packets_between, rateless_reach
+from gridtick.actors.radio.uplink_receiver import (
+    UNANSWERED_GRANTS,
+    Bearer,
+    UplinkReceiver,
+    one_group_db,
+)
+from gridtick.models.radio.cell import User
+from gridtick.models.radio.frame import FrameStructure
+from gridtick.models.radio.scheduling import Scheduler
+from gridtick.protocol.radio import Block, Carrier, Feedback, Request
+
+
+class RatelessBearer(Bearer):
+    def __init__(self, user: User, grants: Link, feedback: Link) -> None:
+        super().__init__(user, grants, feedback)
+        self.known_end = 0  # how far the stream is believed to reach
+        self.request_tti = -1
+        self.backlogged = False  # it may have a backlog
+
+
+@final
+class Promise:
+    """The bytes that a grant should bring."""
+
+    def __init__(self, lands_ns: int, bearer: RatelessBearer, size: int) -> None:
+        self.lands_ns = lands_ns
+        self.bearer = bearer
+        self.size = size
+
+
+class RatelessReceiver(UplinkReceiver):
+    """Requests describe the queue, and a block gives what its SINR allows."""
+
+    def __init__(
+        self,
+        context: Context,
+        scheduler: Scheduler,
+        frame: FrameStructure,
+        carrier: Carrier,
+        stamper: Stamper,
+    ) -> None:
+        super().__init__(context, scheduler, frame, carrier, stamper)
+        self.backlogged: list[int] = []  # users' indices
+        self.promises: list[Promise] = []
+
+    def _new_bearer(self, user: User, grants: Link, feedback: Link) -> Bearer:
+        return RatelessBearer(user, grants, feedback)
+
+    def on_request(self, now: int, sender: int, request: Request) -> None:
+        bearer = cast(RatelessBearer, self.bearers[sender])
+        if request.again and request.start < bearer.received:  # our feedback was lost
+            bearer.feedback.send(Feedback(request.tti, bearer.received, None))
+        if request.tti < bearer.request_tti:
+            return
+        bearer.request_tti = request.tti
+        user = bearer.user
+        user.asked_ns = request.tti * self.frame.slot_ns
+        user.critical_bytes = request.critical_bytes
+        if bearer.received >= request.start:  # or older bytes than the request knows of still wait
+            user.oldest_ns = user.asked_ns - request.oldest_age_ns
+        bearer.known_end = request.end
+        bearer.unanswered = 0
+        self._note_backlog(now, bearer)
+
+    def _note_backlog(self, now: int, bearer: RatelessBearer) -> None:
+        if not bearer.backlogged:
+            bearer.backlogged = True
+            self.backlogged.append(bearer.user.index)
+        self._wake(now)
+
+    def on_block(self, now: int, block: Block) -> None:
+        bearer = cast(RatelessBearer, self.bearers[block.sender])
+        bearer.unanswered = 0
+        before = bearer.received
+        bearer.received = after = rateless_reach(block, before)
+        if block.end <= before:
+            self.context.count(metrics.GRANTS_EMPTY)
+        elif after < block.end:
+            bearer.known_end = max(bearer.known_end, block.end)
+            self._note_backlog(now, bearer)
+        bearer.feedback.send(Feedback(block.tti, after, one_group_db(block)))
+        self.payload_bytes += after - before
+        packets = packets_between(block, before, after)
+        self._receive(bearer.user, packets, self.stamper.received(now))
+
+    def _observe(self, now: int) -> bool:
+        cell = self.cell
+        self._expire_promises(now)
+        cell.waiting = []
+        indices, self.backlogged = self.backlogged, []
+        indices.sort()
+        for index in indices:
+            bearer = cast(RatelessBearer, self.by_index[index])
+            backlog = max(0, bearer.known_end - bearer.received - bearer.promised)
+            bearer.user.backlog_bytes = backlog
+            if backlog:
+                cell.waiting.append(bearer.user)
+            bearer.backlogged = backlog > 0 or bearer.promised > 0
+            if bearer.backlogged:
+                self.backlogged.append(index)
+        cell.tti = self._next_tti(now)
+        if cell.tti <= self.last_tti or not (cell.waiting or self.blind):
+            return False
+        self.last_tti = cell.tti
+        return True
+
+    def _expire_promises(self, now: int) -> None:
+        while self.promises and self.promises[0].lands_ns <= now:
+            promise = self.promises.pop(0)
+            bearer = promise.bearer
+            bearer.promised -= promise.size
+            bearer.unanswered += 1
+            if bearer.unanswered > UNANSWERED_GRANTS:
+                bearer.known_end = bearer.received
+
+    def _apply(self, index: int, groups: list[int]) -> None:
+        bearer = cast(RatelessBearer, self.by_index[index])
+        self._grant(bearer, groups, 0)
+        user = bearer.user
+        if user.backlog_bytes:
+            lands_ns = (self.cell.tti + 1) * self.frame.slot_ns
+            size = 0  # if it lands before the next decision, nothing need be guessed
+            if lands_ns > self.cell.now_ns + self.decisions.period_ns:
+                size = int(user.rate_bytes(len(groups)))
+                size = min(size, user.backlog_bytes)
+            bearer.promised += size
+            self.promises.append(Promise(lands_ns, bearer, size))
+
+    def _busy(self) -> bool:
+        return self.blind or bool(self.cell.waiting) or bool(self.promises)

@@ -1,0 +1,77 @@
+"""The delay stamps of a radio hop."""
+# Compiled: see docs/compiled.md.
+
+from typing import final
+
+from gridtick.protocol.stamps import DownlinkParts, UplinkParts, stamp
+
+
+@final
+class Latest:
+    """The stamps last made, and the times that they were made of."""
+
+    def __init__(self) -> None:
+        self.first_ns = -1
+        self.second_ns = -1
+        self.third_ns = -1
+        self.stamps = b""
+
+    def is_stale(self, first_ns: int, second_ns: int, third_ns: int) -> bool:
+        """If so, the caller makes them anew."""
+        if first_ns == self.first_ns and second_ns == self.second_ns and third_ns == self.third_ns:
+            return False
+        self.first_ns, self.second_ns, self.third_ns = first_ns, second_ns, third_ns
+        return True
+
+
+@final
+class Stamper:
+    """Nearly all the packets of one slot get the same stamps, so one hop's agents share this.
+
+    It holds no state that they could see: each answer follows from the arguments alone.
+    """
+
+    def __init__(self, parts: UplinkParts, slot_ns: int) -> None:
+        self.parts = parts
+        self.slot_ns = slot_ns
+        self._asked = Latest()
+        self._sent = Latest()
+        self._received = Latest()
+        self._decoded = Latest()
+
+    def asked(self, sent_ns: int, heard_ns: int) -> bytes:
+        parts, latest = self.parts, self._asked
+        if latest.is_stale(sent_ns, heard_ns, 0):
+            latest.stamps = stamp(sent_ns, parts.request_wait) + stamp(heard_ns, parts.request)
+        return latest.stamps
+
+    def sent(self, decided_ns: int, granted_ns: int, sent_ns: int) -> bytes:
+        parts, latest = self.parts, self._sent
+        if latest.is_stale(decided_ns, granted_ns, sent_ns):
+            granted = stamp(decided_ns, parts.schedule) + stamp(granted_ns, parts.grant)
+            latest.stamps = granted + stamp(sent_ns, parts.prepare)
+        return latest.stamps
+
+    def received(self, now: int) -> bytes:
+        if self._received.is_stale(now, 0, 0):
+            self._received.stamps = received(self.parts, now, self.slot_ns)
+        return self._received.stamps
+
+    def decoded(self, first_tti: int, last_tti: int, now: int) -> bytes:
+        parts, latest = self.parts, self._decoded
+        if latest.is_stale(first_tti, last_tti, now):
+            latest.stamps = (
+                stamp(first_tti * self.slot_ns, parts.segments)
+                + stamp(last_tti * self.slot_ns, parts.harq)
+                + stamp((last_tti + 1) * self.slot_ns, parts.air)
+                + stamp(now, parts.decode)
+            )
+        return latest.stamps
+
+    def reordered(self, now: int) -> bytes:
+        return stamp(now, self.parts.reorder)
+
+
+def received(parts: UplinkParts | DownlinkParts, now: int, slot_ns: int) -> bytes:
+    """For packets that a rateless block has just finished."""
+    return stamp(now - slot_ns, parts.segments) + stamp(now, parts.air)

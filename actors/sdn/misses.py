@@ -1,0 +1,114 @@
+"""A switch's Packet-ins that have not been answered, and the packets that wait for them."""
+
+from dataclasses import dataclass, field
+
+from gridtick.actors.kernel.context import Link
+from gridtick.actors.kernel.records import FlowRecord, Outcome
+from gridtick.protocol.openflow.relayed import Order
+from gridtick.protocol.packets import CRITICAL_PORT, Packet, all_stamped
+from gridtick.protocol.sdn import NO_BUFFER, FlowMod, Match, PacketIn, PacketOut, Reject
+from gridtick.protocol.stamps import MIND_TO_SWITCH, RULE_WAIT, SWITCH_RETRY, stamp
+
+Answer = FlowMod | PacketOut | Reject | Order
+
+
+@dataclass(frozen=True)
+class MissSettings:
+    hold_packets: int  # for each pending flow
+    retry_ns: int
+    attempts: int
+
+
+@dataclass(slots=True)
+class Miss:
+    question: PacketIn
+    born_ns: int
+    attempts: int = 1
+    held: list[Packet] = field(default_factory=list)
+    key: tuple[int, ...] = ()  # in `by_key`
+    #: From a real controller's Packet-outs so far: each in-port, and the port to leave by.
+    outputs: list[tuple[int, int]] | None = None
+
+    def release(self, now: int) -> list[Packet]:
+        held, self.held = self.held, []
+        return all_stamped(held, stamp(now, RULE_WAIT))
+
+
+class Misses:
+    def __init__(self, mind: Link, settings: MissSettings) -> None:
+        self.mind = mind
+        self.context = mind.sender
+        self.settings = settings
+        self.by_xid: dict[int, Miss] = {}
+        self.by_key: dict[tuple[int, ...], Miss] = {}
+        self.xid = 0  # the next one's
+
+    def hold(
+        self, now: int, key: tuple[int, ...], packet: Packet, in_port: int, buffered: bool
+    ) -> None:
+        """Packets with one `key` wait behind one Packet-in."""
+        miss = self.by_key.get(key)
+        if miss is None:
+            match = Match(packet.source, packet.destination, packet.udp_port)
+            miss = self.by_key[key] = self.ask(now, match, in_port, packet.bytes, buffered)
+            miss.key = key
+        if len(miss.held) < self.settings.hold_packets:
+            miss.held.append(packet)
+            self.context.note_hold(packet, miss.question.xid)
+        else:
+            self.context.end_packet(packet, Outcome.HOLD_FULL, now)
+
+    def ask(self, now: int, match: Match, in_port: int, size: int, buffered: bool) -> Miss:
+        xid, buffer_id = self.xid, self.xid if buffered else NO_BUFFER
+        self.xid += 1
+        question = PacketIn(self.context.id, xid, buffer_id, in_port, match, size, b"")
+        miss = self.by_xid[xid] = Miss(question, now)
+        self.context.start_flow(xid)
+        self._send(now, question)
+        return miss
+
+    def _send(self, now: int, question: PacketIn) -> None:
+        self.mind.send(question)
+        self.context.set_timer(now + self.settings.retry_ns, "retry", question.xid)
+
+    def on_retry(self, now: int, xid: int) -> None:
+        miss = self.by_xid.get(xid)
+        if miss is None:
+            return
+        if miss.attempts == self.settings.attempts:
+            self.end(now, miss, Outcome.TIMED_OUT)
+            return
+        miss.attempts += 1
+        miss.question.stamps = stamp(now, SWITCH_RETRY)
+        self.context.log("packet_in_repeated", xid=xid, attempt=miss.attempts)
+        self._send(now, miss.question)
+
+    def on_reject(self, now: int, answer: Reject) -> None:
+        if miss := self.by_xid.get(answer.xid):
+            self.end(now, miss, Outcome.EVICTED if answer.evicted else Outcome.REJECTED, answer)
+
+    def end(self, now: int, miss: Miss, outcome: Outcome, answer: Answer | None = None) -> None:
+        """Any packets that it still holds end with it."""
+        context, question, match = self.context, miss.question, miss.question.match
+        del self.by_xid[question.xid]
+        self.by_key.pop(miss.key, None)
+        context.end_packets(miss.release(now), outcome)
+        record = FlowRecord(
+            question.xid,
+            miss.born_ns,
+            match.udp_port == CRITICAL_PORT,
+            answer.controller if answer else -1,
+            miss.attempts,
+            match.source,
+            match.destination,
+            answer.stamps + stamp(now, MIND_TO_SWITCH) if answer else question.stamps,
+        )
+        context.end_flow(record, outcome)
+        if outcome is Outcome.DONE:
+            context.log("flow_set_up", xid=question.xid, setup_ms=(now - miss.born_ns) / 1e6)
+        elif outcome is not Outcome.IN_FLIGHT:
+            context.log("flow_dropped", xid=question.xid, reason=outcome.name.lower())
+
+    def end_all(self, now: int, outcome: Outcome) -> None:
+        for miss in list(self.by_xid.values()):
+            self.end(now, miss, outcome)

@@ -1,0 +1,107 @@
+"""The table of a switch in a run with a real controller: OpenFlow's, and it can flood."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from gridtick.actors.kernel.context import Context
+from gridtick.actors.kernel.records import Outcome
+from gridtick.actors.sdn.table import MISSED, MISSED_UNBUFFERED, TAKEN, Key, Rule, Table, key_of
+from gridtick.models.sdn.flow_table import Entry, FlowTable
+from gridtick.protocol.openflow import codec as of
+from gridtick.protocol.openflow import ethernet
+from gridtick.protocol.packets import Packet
+from gridtick.protocol.sdn import RULE_PRIORITY
+
+REMEMBERED = 1 << 16  # packets; past that, the hop limit ends a loop
+_ASK = (of.Output(of.CONTROLLER, 0),)
+
+
+class OpenFlowTable(Table):
+    """Preinstalled rules and a modelled controller's are in it too, as protected entries."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.entries: FlowTable[tuple[Key, Rule]] = FlowTable()
+        self.ports: set[int] = set()
+        self.edges: dict[int, set[int]] = {}  # the addresses behind each port that is not a trunk
+        self.passed: OrderedDict[tuple[int, int], None] = OrderedDict()
+
+    def forward(self, now: int, packet: Packet, in_port: int, out: dict[int, list[Packet]]) -> int:
+        if (packet.source, packet.number) in self.passed:
+            self.context.end_packet(packet, Outcome.HOP_LIMIT, now)
+            return TAKEN
+        if packet.destination in self.edges.get(in_port, ()):
+            out.setdefault(in_port, []).append(packet)  # one Ethernet segment needs no switch
+            return TAKEN
+        outputs = self._lookup(now, packet, in_port)
+        if outputs:
+            self.passed[packet.source, packet.number] = None
+            if len(self.passed) > REMEMBERED:
+                self.passed.popitem(last=False)
+        if outputs and outputs[0].port == of.CONTROLLER:
+            return MISSED_UNBUFFERED if outputs[0].max_len == of.UNBUFFERED else MISSED
+        self.emit(now, packet, [(in_port, output.port) for output in outputs], out)
+        return TAKEN
+
+    def miss_key(self, packet: Packet, in_port: int) -> tuple[int, ...]:
+        return *key_of(packet), in_port
+
+    def _lookup(self, now: int, packet: Packet, in_port: int) -> tuple[of.Output, ...]:
+        entry = self.entries.lookup(ethernet.header(*key_of(packet), in_port))
+        if entry is None:
+            return _ASK
+        if entry.protected:
+            _, rule = entry.protected
+            rule.used_ns = now
+            return (of.Output(of.IN_PORT if rule.out_port == in_port else rule.out_port),)
+        entry.used_ns = now
+        entry.packets += 1
+        entry.bytes += packet.bytes
+        return entry.rule.outputs
+
+    def _ports(self, now: int, packet: Packet, in_port: int, port: int) -> Iterable[int]:
+        if port == of.TABLE:
+            outputs = self._lookup(now, packet, in_port)
+            return [out for each in outputs for out in self._ports(now, packet, in_port, each.port)]
+        if port == of.IN_PORT:
+            return self.ports & {in_port}
+        return (self.ports if port in (of.FLOOD, of.ALL) else self.ports & {port}) - {in_port}
+
+    def emit(
+        self, now: int, packet: Packet, outputs: list[tuple[int, int]], out: dict[int, list[Packet]]
+    ) -> None:
+        """`outputs` are ports, each after the in-port that it applies to."""
+        ports = {port for output in outputs for port in self._ports(now, packet, *output)}
+        # An eNB or the centre would ignore a frame for an address that is not its own.
+        ports = {p for p in ports if p not in self.edges or packet.destination in self.edges[p]}
+        if not ports:
+            self.context.end_packet(packet, Outcome.NO_ROUTE, now)
+        for _ in range(1, len(ports)):
+            self.context.note_copy(packet)
+        for port in ports:
+            out.setdefault(port, []).append(packet)
+
+    def _entry(self, key: Key) -> Entry[tuple[Key, Rule]] | None:
+        return self.entries.find(_as_flow_mod(key), protected=True)
+
+    def find(self, key: Key) -> Rule | None:
+        entry = self._entry(key)
+        return entry.protected[1] if entry and entry.protected else None
+
+    def install(self, key: Key, rule: Rule) -> None:
+        self.entries.put(Entry(_as_flow_mod(key), 0, 0, protected=(key, rule)))
+
+    def remove(self, key: Key) -> None:
+        if entry := self._entry(key):
+            self.entries.remove(entry)
+
+    def leaving_by(self, ports: list[int]) -> list[Key]:
+        own = (entry.protected for entry in self.entries.all() if entry.protected)
+        return [key for key, rule in own if rule.out_port in ports]
+
+    def clear(self) -> None:
+        self.entries = FlowTable()
+
+
+def _as_flow_mod(key: Key) -> of.FlowMod:
+    return of.FlowMod(priority=RULE_PRIORITY, pattern=of.Pattern.exact(ethernet.flow_fields(*key)))

@@ -1,0 +1,92 @@
+"""A switch's flow table."""
+# Compiled: see docs/compiled.md.
+
+from typing import final
+
+from gridtick.models.units import NEVER
+from gridtick.protocol.packets import Packet
+
+Key = tuple[int, int, int]  # a flow: source, destination and UDP port
+
+#: What a table did with a packet. The last two ask for a Packet-in, with a buffer or without.
+TAKEN = 0
+MISSED = 1
+MISSED_UNBUFFERED = 2
+
+
+@final
+class Rule:
+    """For exactly one flow: preinstalled, or from a modelled controller."""
+
+    def __init__(
+        self, out_port: int, idle_ns: int = 0, expires_ns: int = NEVER, used_ns: int = 0
+    ) -> None:
+        self.out_port = out_port
+        self.idle_ns = idle_ns  # 0: no timeout
+        self.expires_ns = expires_ns
+        self.used_ns = used_ns
+
+    def deadline_ns(self) -> int:
+        return min(self.expires_ns, self.used_ns + self.idle_ns if self.idle_ns else NEVER)
+
+
+class Table:
+    def forward(self, now: int, packet: Packet, in_port: int, out: dict[int, list[Packet]]) -> int:
+        """Adds the packet to what leaves by each port, unless it misses."""
+        raise NotImplementedError
+
+    def miss_key(self, packet: Packet, in_port: int) -> tuple[int, ...]:
+        """Packets that miss with one key wait behind one Packet-in."""
+        raise NotImplementedError
+
+    def find(self, key: Key) -> Rule | None:
+        raise NotImplementedError
+
+    def install(self, key: Key, rule: Rule) -> None:
+        raise NotImplementedError
+
+    def remove(self, key: Key) -> None:
+        raise NotImplementedError
+
+    def leaving_by(self, ports: list[int]) -> list[Key]:
+        raise NotImplementedError
+
+    def clear(self) -> None:
+        raise NotImplementedError
+
+
+class ExactTable(Table):
+    """All that modelled controllers need."""
+
+    def __init__(self) -> None:
+        self.rules: dict[Key, Rule] = {}
+
+    def forward(self, now: int, packet: Packet, in_port: int, out: dict[int, list[Packet]]) -> int:
+        rule = self.rules.get(key_of(packet))
+        if rule is None:
+            return MISSED
+        rule.used_ns = now
+        out.setdefault(rule.out_port, []).append(packet)
+        return TAKEN
+
+    def miss_key(self, packet: Packet, in_port: int) -> tuple[int, ...]:
+        return key_of(packet)
+
+    def find(self, key: Key) -> Rule | None:
+        return self.rules.get(key)
+
+    def install(self, key: Key, rule: Rule) -> None:
+        self.rules[key] = rule
+
+    def remove(self, key: Key) -> None:
+        del self.rules[key]
+
+    def leaving_by(self, ports: list[int]) -> list[Key]:
+        return [key for key, rule in self.rules.items() if rule.out_port in ports]
+
+    def clear(self) -> None:
+        self.rules.clear()
+
+
+def key_of(packet: Packet) -> Key:
+    return packet.source, packet.destination, packet.udp_port

@@ -1,0 +1,56 @@
+"""The tables of a run that traces its messages."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from gridtick.actors.kernel.records import Outcome, Traced
+from gridtick.protocol.catalogue import SDN_MESSAGES
+from gridtick.protocol.codec import ID_SHIFT, message_decoder, tag
+from gridtick.protocol.openflow.relayed import RELAYED
+from gridtick.protocol.radio import Block, DownlinkBlock
+from gridtick.recording.tables import outcome_names
+
+_ENVELOPE = dict.fromkeys(("sender", "counter", "receiver", "due_ns", "sent_ns", "cause"), pl.Int64)
+_ABOUT = {"type": pl.String, "wire_bytes": pl.Int64, "fate": pl.Int64, "sinr_db": pl.Float64}
+_SDN_TAGS = frozenset(map(tag, (*SDN_MESSAGES, *RELAYED)))
+_BLOCK_TAGS = tag(Block), tag(DownlinkBlock)
+_decode_block = message_decoder((Block, DownlinkBlock))
+
+
+def _sinr_db(each: Traced) -> float | None:
+    message = _decode_block(each.envelope[6]) if each.tag in _BLOCK_TAGS else None
+    return message.sinr_db if isinstance(message, Block) else None
+
+
+def messages_table(traced: Sequence[Traced], agents: pl.Series) -> pl.DataFrame:
+    def name(agent: pl.Expr) -> pl.Expr:
+        return pl.lit(agents).gather(agent)
+
+    def id(agent: pl.Expr, counter: pl.Expr) -> pl.Expr:
+        return pl.format("{}#{}", name(agent), counter)
+
+    rows = [(*x.envelope[:6], x.tag, len(x.envelope[6]), x.fate, _sinr_db(x)) for x in traced]
+    never_left = pl.col("fate").is_in([Outcome.LOST.value, Outcome.LINK_DOWN.value])
+    noted = pl.when(never_left).then("sent_ns").otherwise("due_ns")
+    cause = pl.when(pl.col("cause") >= 0).then("cause")
+    table = pl.DataFrame(rows, {**_ENVELOPE, **_ABOUT}, orient="row")
+    return table.sort(noted, "sender", "counter").select(
+        id(pl.col("sender"), pl.col("counter")).alias("id"),
+        "type",
+        name(pl.col("sender")).alias("sender"),
+        name(pl.col("receiver")).alias("receiver"),
+        "wire_bytes",
+        "sent_ns",
+        "due_ns",
+        id(cause // (1 << ID_SHIFT), cause % (1 << ID_SHIFT)).alias("cause"),
+        pl.lit(outcome_names("delivered")).gather(pl.col("fate")).alias("fate"),
+        "sinr_db",
+    )
+
+
+def signaling_table(traced: Sequence[Traced]) -> pl.DataFrame:
+    """The SDN's messages, whole."""
+    rows = [each.envelope for each in traced if each.tag in _SDN_TAGS]
+    table = pl.DataFrame(rows, {**_ENVELOPE, "body": pl.Binary}, orient="row")
+    return table.select("sent_ns", "sender", "counter", "receiver", "body")

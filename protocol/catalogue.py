@@ -1,0 +1,35 @@
+"""Every type of message that any run may have, in the order of the summary."""
+
+from gridtick.protocol import packets, radio, scheduling, sdn
+from gridtick.protocol.codec import Message
+
+SDN_MESSAGES: tuple[type[Message], ...] = (
+    sdn.PacketIn,
+    sdn.FlowMod,
+    sdn.PacketOut,
+    sdn.Reject,
+    sdn.PortStatus,
+    sdn.FlowDelete,
+    sdn.BarrierReply,
+    sdn.LoadPoll,
+    sdn.LoadReply,
+    sdn.Echo,
+    sdn.EchoReply,
+)
+MESSAGES: tuple[type[Message], ...] = (
+    radio.Request,
+    radio.Csi,
+    radio.Grant,
+    scheduling.StandingGrant,
+    scheduling.CellReport,
+    scheduling.CellDecision,
+    radio.Transmission,
+    radio.Interference,
+    radio.Block,
+    radio.Feedback,
+    radio.DownlinkBlock,
+    radio.DownlinkFeedback,
+    radio.DownlinkCsi,
+    packets.Frame,
+    *SDN_MESSAGES,
+)

@@ -1,0 +1,144 @@
+"""Spells out each `Direct` message as an ordinary class, which can then become a C struct.
+
+The class does what msgspec does for the definition, and works out its encoded size by arithmetic.
+"""
+
+import ast
+from string import Template
+
+#: For each type that a field may have: the size of its msgpack, and how the codec's copy is read.
+_FIELDS = {
+    "int": ("int_bytes({0})", "{0}"),
+    "bool": ("1", "{0}"),
+    "float": ("9", "{0}"),
+    "Stamps": ("bin_bytes(len({0}))", "{0}"),
+    "int | None": ("(1 if {0} is None else int_bytes({0}))", "{0}"),
+    "float | None": ("(1 if {0} is None else 9)", "{0}"),
+    "list[int]": ("ints_bytes({0})", "{0}"),
+    "list[Packet]": ("packets_bytes({0})", "[Packet.from_struct(each) for each in {0}]"),
+}
+_SIZES = """
+def int_bytes(n: int) -> int:
+    if n >= 0:
+        return 1 if n < 128 else 2 if n < 256 else 3 if n < 65536 else 9 if n >> 32 else 5
+    return 1 if n >= -32 else 2 if n >= -128 else 3 if n >= -32768 else 9 if ~n >> 31 else 5
+
+def bin_bytes(n: int) -> int:
+    return n + (2 if n < 256 else 3 if n < 65536 else 5)
+
+def array_bytes(n: int) -> int:
+    return 1 if n < 16 else 3 if n < 65536 else 5
+
+def ints_bytes(values: list[int]) -> int:
+    total = array_bytes(len(values))
+    for value in values:
+        total += int_bytes(value)
+    return total
+
+def packets_bytes(packets: list[Packet]) -> int:
+    total = array_bytes(len(packets))
+    for packet in packets:
+        total += packet.wire_bytes()
+    return total
+"""
+_COMMON = """
+    def tolist(self):
+        tag = self.__struct_config__.tag
+        return self.values() if tag is None else (tag, *self.values())
+
+    def __reduce__(self):
+        return type(self), self.values()
+
+    def __eq__(self, other):
+        return type(self) is type(other) and self.values() == other.values()
+
+    def __repr__(self):
+        pairs = zip(self.__struct_fields__, self.values())
+        return f"{type(self).__name__}({', '.join([f'{a}={b!r}' for a, b in pairs])})"
+"""
+_MESSAGE = Template("""
+_$name = defstruct("$name", [$struct], bases=(Message,), $options)
+
+
+$head
+    __struct__ = _$name
+    __struct_config__ = _$name.__struct_config__
+    __struct_fields__ = __match_args__ = _$name.__struct_fields__
+    $air_bits
+
+    def __init__(self, $parameters):
+        $assignments
+
+    def values(self):
+        return $values,
+
+    @staticmethod
+    def from_struct(read):
+        return $name($read)
+
+    def wire_bytes(self) -> int:
+        return $tag_bytes + $size
+""")
+
+
+def spelled_out(text: str, mark: str) -> str:
+    """A module that defines no such message is left as it is."""
+    known: dict[str, list[ast.stmt]] = {"Direct": []}  # each one's fields and air bits
+    parts = []
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.ClassDef) and node.name == "Direct":
+            parts += [_SIZES, "\n\nclass Direct:", _COMMON, *_methods(node)]
+        elif isinstance(node, ast.ClassDef) and node.bases and ast.unparse(node.bases[0]) in known:
+            own = [line for line in node.body if isinstance(line, ast.Assign | ast.AnnAssign)]
+            known[node.name] = known[ast.unparse(node.bases[0])] + own
+            parts += [_message(node, known[node.name]), *_methods(node)]
+        else:
+            parts.append(ast.unparse(node))
+    if len(known) == 1:
+        return text
+    head = [mark, "from msgspec import defstruct", "from gridtick.protocol.codec import Message"]
+    if _SIZES not in parts:
+        sizes = "bin_bytes, int_bytes, ints_bytes, packets_bytes"
+        head.append(f"from gridtick.protocol.packets import {sizes}")
+    return "\n".join(head + parts) + "\n"
+
+
+def _methods(node: ast.ClassDef) -> list[str]:
+    methods = (ast.unparse(line) for line in node.body if isinstance(line, ast.FunctionDef))
+    return ["    " + method.replace("\n", "\n    ") for method in methods]
+
+
+def _message(node: ast.ClassDef, lines: list[ast.stmt]) -> str:
+    fields = [
+        (ast.unparse(line.target), ast.unparse(line.annotation), line.value)
+        for line in lines
+        if isinstance(line, ast.AnnAssign)
+    ]
+    for name, hint, _ in fields:
+        if hint not in _FIELDS:
+            raise TypeError(f"{node.name}.{name}: a Direct message's field is one of {[*_FIELDS]}")
+    air_bits = [ast.unparse(line) for line in lines if isinstance(line, ast.Assign)]
+    tagged = "tag=False" not in map(ast.unparse, node.keywords)
+    base = ast.unparse(node.bases[0])
+    tag = "".join(f"_{c}" if c.isupper() else c for c in node.name)[1:]
+    return _MESSAGE.substitute(
+        name=node.name,
+        # A record inside messages needs no base, and is made more quickly without one.
+        head=f"class {node.name}({base}):" if tagged else f"@final\nclass {node.name}:{_COMMON}",
+        options=", ".join(["gc=False", *map(ast.unparse, node.keywords)]),
+        air_bits=air_bits[-1] if air_bits else "air_bits = 0",
+        struct=", ".join(
+            f"({name!r}, {hint.replace('Packet', 'Packet.__struct__')}"
+            + (f", {ast.unparse(default)})" if default else ")")
+            for name, hint, default in fields
+        ),
+        parameters=", ".join(
+            f"{name}: {hint}" + (f" = {ast.unparse(default)}" if default else "")
+            for name, hint, default in fields
+        ),
+        assignments="; ".join(f"self.{name}: Final[{hint}] = {name}" for name, hint, _ in fields),
+        values=", ".join(f"self.{name}" for name, _, _ in fields),
+        read=", ".join(_FIELDS[hint][1].format(f"read.{name}") for name, hint, _ in fields),
+        tag_bytes=(1 if len(fields) + tagged < 16 else 3) + (1 + len(tag)) * tagged,
+        size=" + ".join(_FIELDS[hint][0].format(f"self.{name}") for name, hint, _ in fields),
+    )

@@ -1,0 +1,109 @@
+"""Compiled and uncompiled are one program, and a build never runs beside other source."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import run_inline
+
+import gridtick
+from gridtick import compiled
+from gridtick.protocol import packets, radio
+from gridtick.protocol.catalogue import MESSAGES
+from gridtick.protocol.codec import encode, message_decoder
+from gridtick.scenarios.schema.loading import BUNDLED
+
+needs_a_build = pytest.mark.skipif(bool(compiled.why_not()), reason=compiled.why_not())
+SHORTER = {
+    "city": {"radio.sites": 7, "duration": "0.2 s"},
+    "decentralising": {"duration": "1.1 s", "radio.small_cells": 3},
+    "lte-latency": {"duration": "3 s"},
+    "microgrid": {"duration": "1 s"},
+    "mind-paper": {"duration": "60 s", "policies.rl.arrivals": 5000},
+}
+CASES = {path.stem: SHORTER.get(path.stem, {}) for path in sorted(BUNDLED.glob("*.toml"))}
+DIGESTS = """
+import json, sys, gridtick
+for name, settings in json.loads(sys.argv[1]).items():
+    summary = gridtick.run(name, settings, placement="inline").summary
+    print(summary["digest"], summary["run"]["compiled"])
+"""
+
+
+def digests(cases, **options):
+    command = [sys.executable, "-c", DIGESTS, json.dumps(cases)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines(), done.stderr.splitlines()
+
+
+@needs_a_build
+def test_every_bundled_scenario_has_one_digest_compiled_or_not():
+    uncompiled, said = digests(CASES, env=os.environ | {compiled.SWITCH: "0"})
+    ours = [run_inline(name, settings).summary for name, settings in CASES.items()]
+    assert all(summary["run"]["compiled"] for summary in ours)
+    assert uncompiled == [f"{summary['digest']} False" for summary in ours]
+    assert len(said) == 1 and "running uncompiled" in said[0]
+
+
+@needs_a_build
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("models/radio/lte.py", "SYMBOLS_PER_RB = 12 * 12", "SYMBOLS_PER_RB = 1"),
+        ("models/units.py", "TTI_NS = MS", "TTI_NS = MS  # not compiled, but its numbers are"),
+    ],
+)
+def test_an_edit_is_never_hidden_by_the_build(tmp_path, name, old, new):
+    shutil.copytree(Path(gridtick.__file__).parent, tmp_path / "gridtick")
+    case = {"lte-latency": {"duration": "0.2 s"}}
+    (before,), said = digests(case, cwd=tmp_path)
+    assert before.endswith("True") and not said
+    source = tmp_path / "gridtick" / name
+    source.write_text(source.read_text().replace(old, new))
+    (after,), said = digests(case, cwd=tmp_path)
+    assert after.endswith("False")
+    assert len(said) == 1 and f"{name} has changed" in said[0]
+    assert (after.split()[0] != before.split()[0]) == ("SYMBOLS" in old)
+
+
+#: Either side of each width that msgpack has.
+EDGES = [s * 2**bits + d for bits in (5, 7, 8, 15, 16, 31, 32) for s in (1, -1) for d in (-1, 0)]
+INTS = st.sampled_from([0, *EDGES, 2**63 - 1, -(2**63)])
+LISTS = st.lists(INTS, max_size=3) | st.sampled_from([15, 16, 2**16]).map(lambda n: [0] * n)
+STAMPS = st.sampled_from([0, 255, 256, 2**16]).map(bytes)
+PACKETS = st.lists(st.builds(packets.Packet, *[INTS] * 7, STAMPS, INTS, INTS), max_size=17)
+FLOATS, MAYBE = st.floats(allow_nan=False), INTS | st.none()
+BLOCK = (INTS, INTS, INTS, FLOATS, INTS, INTS, INTS, INTS, PACKETS, INTS)
+FIELDS = {
+    radio.Request: (*[INTS] * 5, st.booleans()),
+    radio.Grant: (INTS, LISTS, INTS, INTS, INTS),
+    radio.Transmission: (INTS, INTS, INTS, LISTS, INTS, INTS, INTS, PACKETS, INTS),
+    radio.Interference: (INTS, LISTS, LISTS, LISTS),
+    packets.Frame: (PACKETS,),
+    **dict.fromkeys((radio.Csi, radio.DownlinkCsi), (INTS, INTS, FLOATS, MAYBE, MAYBE)),
+    **dict.fromkeys((radio.Block, radio.DownlinkBlock), BLOCK),
+    **dict.fromkeys((radio.Feedback, radio.DownlinkFeedback), (INTS, INTS, FLOATS | st.none())),
+}
+
+
+@pytest.mark.parametrize("kind", [kind for kind in MESSAGES if issubclass(kind, packets.Direct)])
+def test_a_message_that_is_not_encoded_knows_its_size(kind):
+    decode = message_decoder([kind])
+
+    @settings(max_examples=40, derandomize=True, database=None, deadline=None)
+    @given(st.builds(kind, *FIELDS[kind]))
+    def holds(message):
+        assert message.wire_bytes() == len(msgpack.packb(msgpack.unpackb(encode(message))))
+        assert decode(encode(message)) == message
+        with pytest.raises(AttributeError):
+            setattr(message, kind.__struct_fields__[0], 0)
+
+    holds()
