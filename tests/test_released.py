@@ -16,11 +16,14 @@ from typer.testing import CliRunner
 
 import gridtick
 from gridtick.cli import app
+from gridtick.scenarios.dotted import flattened
 
 RELEASED = Path(__file__).parent / "released"
 SUMMARY = json.loads((RELEASED / "run/summary.json").read_bytes())
 EVENTS = [json.loads(line) for line in (RELEASED / "run/events.jsonl").read_bytes().splitlines()]
 TABLES = ("packets", "flows", "messages", "loads", "learning")
+#: The summary's keys that the released commit did not have.
+ADDED = r"(windows\.\w+\.)?healthy|.*\.loss_rate|.*_ms\.(count|unsure)"
 
 
 @pytest.fixture(autouse=True)
@@ -44,10 +47,17 @@ def assert_holds(found, table):
     assert_frame_equal(found.select(expected.columns), expected, check_row_order=False)
 
 
+def figures(summary):
+    return {
+        key: value
+        for key, value in flattened(summary, lambda table: not table).items()
+        if not key.startswith("run.") and not re.fullmatch(ADDED, key)
+    }
+
+
 def assert_is_the_released_run(result):
     assert result.ok
-    for key in SUMMARY.keys() - {"run"}:
-        assert result.summary[key] == SUMMARY[key], key
+    assert figures(result.summary) == figures(SUMMARY)
     for table in TABLES:
         assert_holds(getattr(result, table), table)
     assert [
@@ -164,9 +174,10 @@ def test_the_sweep_opens_again_and_gives_the_same_figures():
     assert_frame_equal(pl.read_csv("sweep/results.csv").select(same.columns), same)
     for folder, digest in before.select("folder", "digest").rows():
         assert gridtick.Result(Path("sweep", folder)).summary["digest"] == digest
+    skipped = rf"^(run\..*|{ADDED})$"
     for name in ("means.csv", "differences.csv"):
         new, old = (
-            pl.read_csv(root / "sweep" / name).filter(~pl.col("metric").str.starts_with("run."))
+            pl.read_csv(root / "sweep" / name).filter(~pl.col("metric").str.contains(skipped))
             for root in (Path(), RELEASED)
         )
         assert_frame_equal(new, old, check_row_order=False)

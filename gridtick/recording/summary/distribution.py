@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from gridtick.models.sorting import runs
 _DIGITS = 4
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
 _QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
+#: Our assumption. With n samples expected beyond a quantile, the share beyond it is known to about
+#: one part in the square root of n.
+_LEAST_BEYOND = 10
 
 
 def _rounded(ascending: Ints) -> Ints:
@@ -59,12 +63,18 @@ class Distribution:
         places = self.counts.cumsum().searchsorted(ranks)
         return [min(self.max, value) for value in self.values[places].tolist()]
 
-    def summary(self, unit_ns: int = 1_000_000) -> dict[str, float | None]:
+    def summary(self, unit_ns: int = 1_000_000) -> dict[str, Any]:
         if not self.count:
-            return dict.fromkeys(("mean", *_QUANTILES, "max"))
+            return dict.fromkeys(("mean", *_QUANTILES, "max")) | {"count": 0, "unsure": []}
         quantiles = zip(_QUANTILES, self.quantiles_ns(list(_QUANTILES.values())), strict=True)
         return {
             "mean": self.total / (self.count * unit_ns),
             **{name: time_ns / unit_ns for name, time_ns in quantiles},
             "max": self.max / unit_ns,
+            "count": self.count,
+            "unsure": [
+                name
+                for name, share in _QUANTILES.items()
+                if round((1 - share) * self.count, 6) < _LEAST_BEYOND
+            ],
         }

@@ -50,6 +50,7 @@ class Fates:
             done: finished,
             "dropped": sum(counts.values()),
             "in_flight": in_flight,
+            "loss_rate": share(sum(counts.values()), self.offered),
             "oldest_in_flight_ms": self.oldest_ns / 1e6,
             "drops": {why.name.lower(): count for why, count in counts.items() if count or zeros},
             "parts_ms": {

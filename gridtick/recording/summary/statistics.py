@@ -20,6 +20,7 @@ from gridtick.recording.summary.fates import Summary
 from gridtick.recording.summary.series import BINS, Curve, Series
 from gridtick.recording.summary.signaling import Signaling
 from gridtick.recording.summary.traffic import TrafficStats, fairness
+from gridtick.recording.summary.verdict import healthy
 from gridtick.scenarios.build.air import frame_structure
 from gridtick.scenarios.build.plan import Plan
 
@@ -159,19 +160,19 @@ class Statistics:
             for name, (series, _) in named.items()
             if (reason := series.overload(scope.start_ns, scope.stop_ns))
         ]
-        return {
+        summary = {
             "overloaded": bool(reasons),
             "overload": reasons,
             **scope.summary(self.names, zeros),
         }
+        return {"healthy": healthy(summary), **summary}
 
     def summary(self, zeros: bool = False) -> Summary:
         """`zeros` keeps every key that could appear."""
-        return {
-            "notes": self.notes,
-            **self._scope_summary(self.whole, zeros),
-            "windows": {name: self._scope_summary(x, zeros) for name, x in self.windows.items()},
-        }
+        whole = self._scope_summary(self.whole, zeros)
+        windows = {name: self._scope_summary(each, zeros) for name, each in self.windows.items()}
+        whole["healthy"] &= all(window["healthy"] for window in windows.values())
+        return {"notes": self.notes, **whole, "windows": windows}
 
     def series(self) -> Summary:
         result: Summary = {"edges_s": [edge / 1e9 for edge in self.edges_ns], "shares": SHARES}

@@ -53,6 +53,15 @@ def judge(expect: Mapping[str, Bound], summary: Summary) -> Summary:
     return judged
 
 
+def healthy(scope: Summary) -> bool:
+    groups = list(scope["traffic"].values())
+    classes = [scope["control"][name] for name in CLASSES if scope["control"]]
+    return not scope["overloaded"] and not any(
+        fates["dropped"] or fates.get("miss_rate") or fates["oldest_in_flight_ms"] > _STUCK_MS
+        for fates in groups + classes
+    )
+
+
 def _overload(summary: Summary, scenario: Scenario) -> list[str]:
     lines = [f"The network is overloaded. {reason}." for reason in summary["overload"]] or [
         f"The network is overloaded in window {name}. {reason}."
