@@ -63,7 +63,8 @@ def assert_is_the_released_run(result):
     assert [
         {key: line[key] for key in old} for line, old in zip(result.events, EVENTS, strict=True)
     ] == EVENTS
-    assert result.series == json.loads((RELEASED / "run/series.json").read_bytes())
+    series = json.loads((RELEASED / "run/series.json").read_bytes())
+    assert {key: result.series[key] for key in series} == series
 
 
 def test_result_reads_all_of_it():

@@ -124,6 +124,11 @@ class Context:
     def note_load(self, controller: int, held: int) -> None:
         self._journal.records.loads.append((self._calendar.now, controller, held))
 
+    def note_use(self, start_ns: int, resource: int, amount: int) -> None:
+        self._journal.usage.append(start_ns)
+        self._journal.usage.append(resource)
+        self._journal.usage.append(amount)
+
     def note_curve(self, samples: list[tuple[int, float, float]]) -> None:
         self._journal.records.curves[self.id] = samples
 
@@ -143,6 +148,7 @@ class Link:
 
     def __init__(self, sender: Context, receiver: int, kind: str, latency_ns: int) -> None:
         self.sender = sender
+        self.number: int = len(sender.links)  # among its sender's
         self.receiver = receiver
         self.kind = kind
         self.latency_ns: int = max(1, latency_ns)
@@ -155,13 +161,13 @@ class Link:
 
     def __getstate__(self) -> tuple[Any, ...]:
         return (
-            self.sender, self.receiver, self.kind, self.latency_ns, self.least_ns,
+            self.sender, self.number, self.receiver, self.kind, self.latency_ns, self.least_ns,
             self.jitter_ns, self.loss, self.cut, self.air_bits, self._rng,
         )  # fmt: skip
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         (
-            self.sender, self.receiver, self.kind, self.latency_ns, self.least_ns,
+            self.sender, self.number, self.receiver, self.kind, self.latency_ns, self.least_ns,
             self.jitter_ns, self.loss, self.cut, self.air_bits, self._rng,
         ) = state  # fmt: skip
 
@@ -225,7 +231,7 @@ class Link:
             journal.end_cargo(now, sender.id, message, Outcome.AGENT_DOWN)
             return
         if self._rng is None:
-            self._rng = scalar_stream(sender.seed, sender.name, "link", sender.links.index(self))
+            self._rng = scalar_stream(sender.seed, sender.name, "link", self.number)
         lost: bool = self._rng.random() < self.loss or self.cut
         latency_ns: int = self.latency_ns + int(self._rng.random() * self.jitter_ns)
         meter = journal.meter(

@@ -55,6 +55,7 @@ class Journal:
         self.packets = OpenBook()
         self.flows = OpenBook()
         self.holds = Integers()
+        self.usage = Integers()
         self.times: dict[Metric, Integers] = {}
         #: By (type, latency, air bits). Links keep theirs; jitter's are too many to keep.
         self.kept_meters: dict[tuple[type[Message], int, int], Meter] = {}
@@ -124,7 +125,7 @@ class Journal:
         records, self.records = self.records, Records()
         self.counts = self.records.counts
         records.packets, records.flows = self.packets.take(), self.flows.take()
-        records.holds = self.holds.take()
+        records.holds, records.usage = self.holds.take(), self.usage.take()
         for metric, times in self.times.items():
             values, counts = runs(np.sort(np.frombuffer(times.take(), np.int64)))
             records.samples[metric] = dict(zip(values.tolist(), counts.tolist(), strict=True))

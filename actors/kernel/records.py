@@ -103,6 +103,7 @@ class Records:
     packets: Book = field(default_factory=Book)
     flows: Book = field(default_factory=Book)
     holds: bytes = b""  # rows of HOLD_COLUMNS
+    usage: bytes = b""  # rows of (a slot's start, a resource, how much of it was used)
     log: list[LogLine] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
     counts: dict[Metric, int] = field(default_factory=dict)

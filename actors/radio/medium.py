@@ -138,6 +138,7 @@ class Medium(Agent):
         if self.fading_slots:
             fading_block = now // self.slot_ns // self.fading_slots * len(Carrier) + band.carrier
         efficiencies = band.efficiencies(fading_block)
+        self.context.note_use(now - now % self.slot_ns, band.carrier, len(efficiencies))
         place = 0
         for heard in band.heard:
             total = 0.0

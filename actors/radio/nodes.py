@@ -149,7 +149,7 @@ class BaseStation(RadioNode):
 
     def links_changed(self) -> None:
         if self.uplink_receiver is not None:
-            self.uplink_receiver.plan_lead()
+            self.uplink_receiver.links_changed()
 
     def hand_over(self) -> None:
         if self.uplink_receiver is not None:

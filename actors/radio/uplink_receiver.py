@@ -48,7 +48,7 @@ class UplinkReceiver(Station):
         self.by_index: list[Bearer] = []
         self.arrived: list[Packet] = []  # for its agent to take
         self.last_tti = -1
-        self.lead_ns = 0
+        self.lead_ns = 0  # until it is next needed
         # Since the last hand-over:
         self.payload_bytes = 0
         self.grants_issued = 0
@@ -64,12 +64,10 @@ class UplinkReceiver(Station):
     def _new_bearer(self, user: User, grants: Link, feedback: Link) -> Bearer:
         raise NotImplementedError
 
-    def plan_lead(self) -> None:
-        """A cell is scheduled as a whole, as far ahead as its slowest grants take on average."""
-        self.lead_ns = max([bearer.grants.mean_ns() for bearer in self.by_index])
+    def links_changed(self) -> None:
+        self.lead_ns = 0
 
     def start(self, now: int) -> None:
-        self.plan_lead()
         if self.blind:
             self._wake(now)
 
@@ -87,7 +85,12 @@ class UplinkReceiver(Station):
         return arrived
 
     def _next_tti(self, now: int) -> int:
-        """The first that a grant sent now is in time for."""
+        """The first that a grant sent now is in time for.
+
+        A cell is scheduled as a whole, as far ahead as its slowest grants take on average.
+        """
+        if not self.lead_ns:
+            self.lead_ns = max([bearer.grants.mean_ns() for bearer in self.by_index])
         return self.slots.next(now + self.lead_ns + self.frame.processing_ns) // self.frame.slot_ns
 
     def _grant(self, bearer: Bearer, groups: list[int], block_bytes: int) -> int:

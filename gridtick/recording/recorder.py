@@ -26,6 +26,7 @@ from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Summary, share
 from gridtick.recording.summary.statistics import Statistics
 from gridtick.recording.tables import Tables
+from gridtick.recording.usage import Usage
 from gridtick.scenarios.build.learning import controller_delay_ns
 from gridtick.scenarios.build.plan import Plan
 
@@ -45,6 +46,7 @@ class Recorder:
         sdn = plan.scenario.sdn
         self.controller_delay_ns = controller_delay_ns(plan.scenario, sdn) if sdn else 0
         self.wall = {name: Distribution() for name in ("compute", "transport", "lateness")}
+        self.usage = Usage(plan.capacity, self.statistics.edges_ns)
         self.overruns: Counter[str] = Counter()
         self.learned: dict[str, Any] = {}
         self.wall_s = self.cpu_s = 0.0
@@ -63,6 +65,7 @@ class Recorder:
         if keep and (holds := b"".join(each.holds for each in records)):
             self.tables.add_holds(np.frombuffer(holds, np.int64).reshape(-1, len(HOLD_COLUMNS)))
         self._add_learning(records, keep)
+        self.usage.add(records)
         if self.trace == "messages":
             traced = [row for each in records for row in each.messages]
             self.tables.add("messages", trace.messages_table(traced, self.tables.agents))

@@ -211,7 +211,7 @@ class Runner:
         recorder = self.driver.run()
         recorder.tables.merge()
         statistics = recorder.statistics
-        series = statistics.series() | {"cables": plan.cables}
+        series = statistics.series() | {"cables": plan.cables, "resources": recorder.usage.shares()}
         if plan.policy:
             series["training"] = plan.policy.curve
         write_json(self.folder / names.SERIES, series, indent=None)

@@ -238,6 +238,10 @@ class RadioBuilder:
         kinds = (self.net.places[device.id].kind for device in self.net.leaves(node))
         return any(self.radio.devices[kind].critical for kind in kinds)
 
+    def _add_capacity(self, carrier: Carrier) -> None:
+        groups, slots = self.plan.capacity.get(carrier) or (0, self.frame.slots(carrier))
+        self.plan.capacity[carrier] = groups + self.radio.rb_groups, slots
+
     def _uplinks(self, medium: Medium, station: BaseStation, carrier: Carrier) -> None:
         frame, nodes, stamper = self.frame, self.net.children[station.id], self.stampers[carrier]
         if not nodes:
@@ -246,6 +250,7 @@ class RadioBuilder:
         kind = HarqReceiver if frame.harq else RatelessReceiver
         receiver = kind(station.context, scheduler, frame, carrier, stamper)
         station.uplink_receiver = receiver
+        self._add_capacity(carrier)
         csi_ns = self.radio.csi_period
         if csi_ns is None:
             csi_ns = LTE_CSI_PERIOD_NS if frame.harq else 0
@@ -284,6 +289,7 @@ class RadioBuilder:
         scheduler = self._scheduler(name, station, cell, "downlink")
         sender = DownlinkSender(station.context, scheduler, self.frame.slots(carrier), parts)
         station.downlink_sender = sender
+        self._add_capacity(carrier)
         for node, ids in reached.items():
             settings = self._stream_settings(medium, carrier, station, node)
             to_air = self._over_the_air(medium, station, node)

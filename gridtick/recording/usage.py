@@ -1,0 +1,38 @@
+"""How much of each carrier is in use, over time."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from gridtick.actors.kernel.records import Records
+from gridtick.models.radio.frame import Grid
+from gridtick.protocol.radio import Carrier
+
+_NAMES = ("access", "backhaul", "downlink_access", "downlink_backhaul")  # by carrier
+
+
+class Usage:
+    def __init__(self, capacity: Mapping[Carrier, tuple[int, Grid]], edges_ns: Sequence[int]):
+        """`capacity` has the groups of all of a carrier's cells, and its slots."""
+        self.capacity = capacity
+        self.edges_ns = np.array(edges_ns)
+        self.used = np.zeros((len(Carrier), len(edges_ns) - 1), np.int64)
+
+    def add(self, records: Sequence[Records]) -> None:
+        rows = np.frombuffer(b"".join(each.usage for each in records), np.int64)
+        start_ns, carrier, groups = rows.reshape(-1, 3).T
+        np.add.at(self.used, (carrier, self.edges_ns.searchsorted(start_ns, "right") - 1), groups)
+
+    def shares(self) -> dict[str, list[float | None]]:
+        """For each bin; None for one in which no slot of that carrier begins."""
+        shares = {}
+        for carrier, (groups, slots) in self.capacity.items():
+            firsts = [slots.next(edge_ns) // slots.period_ns for edge_ns in self.edges_ns.tolist()]
+            shares[_NAMES[carrier]] = [
+                used / (groups * (stop - start)) if stop > start else None
+                for used, (start, stop) in zip(
+                    self.used[carrier].tolist(), pairwise(firsts), strict=True
+                )
+            ]
+        return shares
