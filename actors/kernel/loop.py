@@ -34,14 +34,36 @@ class Kernel:
         self.outboxes: dict[int, Outbox] = {host: {} for host in hosts.values()}
         self.current: Agent | None = None  # while it handles an event
         self.compute: dict[int, int] = {}  # wall time for each event: how many took that
+        self.hosts: dict[int, int] = dict(hosts)
+        self._take_up()
+        self.accept(world.envelopes)
+        for due_ns, timer in world.timers:
+            self.calendar.at(due_ns).timers.append(timer)
+
+    def _take_up(self) -> None:
+        hosts = self.hosts
         for agent in self.agents:
             self.by_id[agent.id] = agent
             agent.context.enter(self.calendar, self.journal)
             for link in agent.context.links:
                 link.route(self.outboxes[hosts[link.receiver]] if link.receiver in hosts else None)
-        self.accept(world.envelopes)
-        for due_ns, timer in world.timers:
-            self.calendar.at(due_ns).timers.append(timer)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Unlike `world`, this keeps pending decisions, and the records not yet handed over."""
+        return (
+            self.agents, self.by_id, self.message_types, self.calendar, self.journal,
+            self.outboxes, self.compute, self.hosts,
+        )  # fmt: skip
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        (
+            self.agents, self.by_id, self.message_types, self.calendar, self.journal,
+            self.outboxes, self.compute, self.hosts,
+        ) = state  # fmt: skip
+        self.decode = message_decoder(self.message_types)
+        self.pending = self.calendar.pending
+        self.current = None
+        self._take_up()
 
     @property
     def now(self) -> int:

@@ -3,15 +3,34 @@
 import io
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from gridtick.cli import papers, reading, running, studies
 from gridtick.models.errors import InputError, RunError
 from gridtick.version import VERSION
 
+
+@contextmanager
+def _saying_interrupted() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:  # which typer turns into a silent exit
+        print("Interrupted.", file=sys.stderr)
+        raise
+
+
+class _Commands(TyperGroup):
+    parse_args = _saying_interrupted()(TyperGroup.parse_args)
+    invoke = _saying_interrupted()(TyperGroup.invoke)
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Emulates smart-grid communication networks, message by message, on Ray.",
     no_args_is_help=True,
     add_completion=False,

@@ -80,6 +80,7 @@ def _see_through(start: Callable[..., "Result"], how: dict[str, Any], folder: Pa
         if (folder / SUMMARY).exists():
             hint = shlex.join(("gridtick", "resume", str(folder)))
             errors.print(f"Interrupted. To finish the run: {hint}", soft_wrap=True)
+            raise typer.Exit(130) from None
         raise
     print_results(result)
     raise typer.Exit(0 if result.ok else 1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridtick import compiled
+from gridtick.actors.hosting import usercode
 from gridtick.actors.hosting.engine import Epoch
 from gridtick.actors.kernel.context import Context
 from gridtick.actors.kernel.loop import Kernel
@@ -77,6 +78,16 @@ class Episode:
             raise self.kernel.blame(agent, error) from error
 
 
+class _Installer:
+    """Unpickling this installs a user's file, so that a new process can find its classes."""
+
+    def __init__(self, module: usercode.Module) -> None:
+        self.module = module
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return usercode.install, (self.module,)
+
+
 class Episodes:
     """A scenario's runs, one for each seed."""
 
@@ -89,6 +100,12 @@ class Episodes:
         self.seeds = np.random.default_rng()
         self.policy: Policy | None = None
         self.episode: Episode | None = None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return [_Installer(module) for module in self.plan.modules], vars(self)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        vars(self).update(state[1])
 
     def begin(self, seed: int | None) -> Episode:
         """With no seed, one is drawn: from the last given, or else from the system's entropy."""

@@ -45,7 +45,7 @@ class _Meter:
         self.since_ns = 0
         self.interval = Interval()
         for name in ("on_message", "on_timer"):
-            setattr(mind, name, partial(self._handle, getattr(mind, name)))
+            setattr(mind, name, partial(self._handle, name))
 
     def take(self, now: int) -> Interval:
         self._accrue(now)
@@ -57,9 +57,9 @@ class _Meter:
         self.interval.qos_s += passed_s * self.qos
         self.interval.best_effort_s += passed_s * (len(self.open) - self.qos)
 
-    def _handle(self, handler: Callable[..., None], now: int, *rest: Any) -> None:
+    def _handle(self, handler: str, now: int, *rest: Any) -> None:
         self._accrue(now)
-        handler(now, *rest)
+        getattr(Mind, handler)(self.mind, now, *rest)
         message, known = rest[-1], self.mind.known
         if isinstance(message, PacketIn):
             id, qos = (message.switch, message.xid), message.match.udp_port == CRITICAL_PORT

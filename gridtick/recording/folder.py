@@ -6,7 +6,7 @@ import os
 import shutil
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
 from itertools import count
@@ -30,6 +30,7 @@ INPUTS = "inputs"
 TABLES = "schedulers.msgpack"
 PARTS = "parts"
 CHECKPOINT = "checkpoint.pickle"
+DRAFTS = ".*.tmp"  # of files that are being written
 _TRACE_OF = {"messages": "messages"}
 
 
@@ -63,27 +64,48 @@ def locked(folder: Path, file: str | None = None) -> Iterator[None]:
 def claimed(folder: Path) -> Iterator[None]:
     """Makes the folder. One that holds anything is refused, so that nothing is overwritten."""
     new = not folder.exists()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise InputError(
-                f"{folder} is not empty; choose another folder, so that nothing is lost"
-            )
-        (folder / SCENARIO).touch(exist_ok=False)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
-    try:
-        with locked(folder):
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(folder))
+            if _never_began(folder):
+                _clear(folder)
+            if any(folder.iterdir()):
+                raise InputError(
+                    f"{folder} is not empty; choose another folder, so that nothing is lost"
+                )
+            (folder / SCENARIO).touch(exist_ok=False)
+        except OSError as error:
+            raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        try:
             yield
-    except InputError:  # nothing has run, so the same command can be given again
-        if new:
-            shutil.rmtree(folder)
-        else:
-            for name in (INPUTS, PARTS):
-                shutil.rmtree(folder / name, ignore_errors=True)
-            for name in (SCENARIO, SUMMARY, EVENTS, LAYOUT):
-                (folder / name).unlink(missing_ok=True)
-        raise
+        except InputError:  # nothing has run, so the same command can be given again
+            if new:
+                shutil.rmtree(folder)
+            else:
+                _clear(folder)
+            raise
+
+
+def _never_began(folder: Path) -> bool:
+    """Whether it holds only what a run writes before its scenario, without which none resumes."""
+    found = {path.name for path in {*folder.iterdir()} - {*folder.glob(DRAFTS)}}
+    if SCENARIO not in found or (folder / SCENARIO).stat().st_size:
+        return False
+    try:
+        return found == {SCENARIO} or (
+            found <= {SCENARIO, SUMMARY, INPUTS} and Result(folder).summary["status"] != "complete"
+        )
+    except InputError:  # the files are somebody else's
+        return False
+
+
+def _clear(folder: Path) -> None:
+    """In the reverse of the order of writing, so that a kill leaves what `_never_began` knows."""
+    for name in (PARTS, INPUTS):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for path in (*folder.glob(DRAFTS), *(folder / n for n in (LAYOUT, EVENTS, SUMMARY, SCENARIO))):
+        path.unlink(missing_ok=True)
 
 
 class Copier:
@@ -162,7 +184,12 @@ class Result:
             why = "the run wrote no such rows" if traced else f"run it with --trace {needed}"
             raise InputError(f"{self.folder} has no {table} table: {why}")
         paths = self._paths(table)
-        return (pl.scan_ipc if paths[0].suffix == ".arrow" else pl.scan_parquet)(paths, glob=False)
+        if paths[0].suffix == ".arrow":
+            return pl.scan_ipc(paths, glob=False)
+        if self._scratch:  # the query may outlive the folder, so polars keeps the file open
+            with paths[0].open("rb") as file:
+                return pl.scan_parquet(file)
+        return pl.scan_parquet(paths, glob=False)
 
     @cached_property
     def packets(self) -> "pl.DataFrame":

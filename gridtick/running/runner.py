@@ -80,7 +80,7 @@ def resume(
             if not Result(folder).scenario:
                 raise InputError(f"{folder} was stopped before it had its scenario; run it again")
             plan = _ready(loading.load(folder / names.SCENARIO), options)
-            for draft in folder.glob(".*.tmp"):
+            for draft in folder.glob(names.DRAFTS):
                 draft.unlink()
             runner = Runner(plan, options, folder, progress)
             with runner.reporting_failure():

@@ -144,12 +144,18 @@ def _options_of(kind: type, base: type[Table]) -> type[Table]:
         }
         table = create_model(kind.__name__, __base__=base, **fields)
         table.model_rebuild()
+        # pickle finds a class by its name, and no module has this one.
+        table.__reduce__ = lambda self: (_blank, (kind, base), self.__getstate__())  # type: ignore[method-assign]
         return table
     except (NameError, PydanticUserError) as error:
         raise InputError(
             f"{kind.__name__}: an annotated class attribute is an option, and needs a type that "
             f"a scenario can hold: {str(error).splitlines()[0].partition('. ')[0]}"
         ) from None
+
+
+def _blank(kind: type, base: type[Table]) -> Table:
+    return object.__new__(_options_of(kind, base))
 
 
 def _default(value: Any) -> Any:
