@@ -8,6 +8,7 @@ import pytest
 
 import gridtick
 from gridtick.scenarios.inputs import captures
+from gridtick.scenarios.inputs import frames as records
 
 PMU, PDC, MAC = "10.0.0.60", "10.0.0.10", bytes.fromhex("0a1b2c3d4e5f")
 EPOCH_S = 1_700_000_000
@@ -100,13 +101,12 @@ IPV6 = bytes(dpkt.ip6.IP6(src=socket.inet_pton(socket.AF_INET6, "fd00::1"), dst=
         (1, ethernet(b"\x00\x05\x08\x00" + ip(PMU, 100), b"\x81\x00"), PMU, 118),
         (1, ethernet(bytes(100), b"\x88\xb8"), "0A-1B-2C-3D-4E-5F", 114),
         (1, ethernet(IPV6, b"\x86\xdd"), "FD00:0::1", 54),
-        (1, frame(PMU, 1000)[:64], PMU, 1000),
         (0, b"\x02\0\0\0" + ip(PMU, 100), PMU, 104),
         (101, ip(PMU, 100), PMU, 100),
         (113, bytes(dpkt.sll.SLL(data=ip(PMU, 100))), PMU, 116),
         (276, b"\x08\x00" + bytes(10) + MAC + bytes(2) + ip(PMU, 100), MAC.hex(":"), 120),
     ],
-    ids=["vlan", "goose", "ipv6", "short snapshot", "loopback", "raw", "cooked", "cooked 2"],
+    ids=["vlan", "goose", "ipv6", "loopback", "raw", "cooked", "cooked 2"],
 )
 def test_kinds_of_frame(tmp_path, link, data, source, size):
     path = write(tmp_path / "a.pcap", [(0, data)], linktype=link)
@@ -132,25 +132,6 @@ def test_a_file_cut_anywhere_but_between_frames_is_refused(tmp_path, form):
             captures.read(str(path), PMU)
 
 
-def test_an_unknown_link_type_is_refused(tmp_path):
-    with pytest.raises(gridtick.InputError, match="link type 105"):
-        replay(write(tmp_path / "wifi.pcap", [(0, bytes(60))], linktype=105))
-
-
-def test_several_interfaces_are_read_only_if_they_are_alike(tmp_path):
-    def capture(name, **second):
-        block = dpkt.pcapng.InterfaceDescriptionBlockLE
-        interfaces = [block(linktype=1), block(**{"linktype": 1} | second)]
-        return write(tmp_path / name, [(0, frame(PMU, 70))], "pcapng", idb=interfaces)
-
-    option = dpkt.pcapng.PcapngOptionLE
-    nanoseconds = [option(code=9, data=b"\x09"), option(code=0)]
-    assert offered(replay(capture("alike"))) == [(0, 70)]
-    for path in (capture("link", linktype=101), capture("clock", opts=nanoseconds)):
-        with pytest.raises(gridtick.InputError, match="interfaces that differ"):
-            replay(path)
-
-
 def test_a_moved_run_folder_repeats_the_run_without_the_original_capture(tmp_path):
     path = write(tmp_path / "a.pcap", [(0, frame(PMU, 70)), (9, frame(PMU, 80))])
     digest = replay(path, out=tmp_path / "first").summary["digest"]
@@ -161,8 +142,8 @@ def test_a_moved_run_folder_repeats_the_run_without_the_original_capture(tmp_pat
 
 
 def test_a_capture_is_read_once_for_all_its_devices_and_copies(tmp_path, monkeypatch):
-    opened, reader = [], dpkt.pcap.UniversalReader
-    monkeypatch.setattr(dpkt.pcap, "UniversalReader", lambda f: opened.append(f) or reader(f))
+    opened, reader = [], records.read
+    monkeypatch.setattr(records, "read", lambda f: opened.append(f) or reader(f))
     path = write(tmp_path / "a.pcap", [(0, frame(PMU, 171)), (3, frame(PDC, 172))])
     assert len(offered(replay(path, count=20, duration="5 ms", source=PMU))) == 20
     copy = shutil.copy(path, tmp_path / "b.pcap")

@@ -30,6 +30,7 @@ SECTIONS = {
     "[centre.commands.NAME]": schema.Command,
     "[sdn]": schema.Sdn,
     "[sdn.workload]": schema.Workload,
+    "[sdn.latency_from]": schema.LatencyFrom,
     "[sdn.places]": schema.Locations,
     "[sdn.openflow]": schema.OpenFlow,
     "[sdn.flows]": schema.Flows,

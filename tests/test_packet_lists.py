@@ -32,7 +32,7 @@ def read(tmp_path):
     def read(text, source=None):
         path = tmp_path / "packets.CSV"
         path.write_bytes(text.encode())
-        times_ns, sizes = captures.read(str(path), source)
+        times_ns, sizes, _ = captures.read(str(path), source)
         return list(zip((times_ns / 1000).tolist(), sizes.tolist(), strict=True))
 
     return read
@@ -74,7 +74,7 @@ GAPS = "No.,Time,Length\n" + "".join(f"{n},0.02{n % 2},90\n" for n in range(20))
         ('time,bytes\n1,"1,500"\n', None, "'1,500' is ambiguous; write 1500"),
         ("time,bytes\n5 ms,100\n7,100\n", None, "line 3: time '7' has no unit"),
         ("time,bytes\n1700000000000,100\n1700000000020,100\n", None, "time_ms"),
-        ("time,bytes\n01/02/2024 10:00:00,100\n", None, "like 2024-01-31"),
+        ("time,bytes\n01/02/2024 10:00,100\n01/03/2024 10:00,9\n", None, "like 2024-01-31"),
         ("time,bytes\n23:59:59,100\n00:00:01,100\n", None, "past midnight"),
         ("time,bytes,Sender ID\n0,100,a\n", None, "head the column 'sender_id' `source`"),
         ("time,unit,bytes\n20,ms,100\n", None, "such as time_ms"),

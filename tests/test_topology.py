@@ -51,7 +51,7 @@ def test_a_stated_latency_is_read_however_it_is_spelt(tmp_path, attribute):
 
 
 def test_a_latency_that_cannot_be_read_is_refused(tmp_path):
-    with pytest.raises(gridtick.InputError, match="name its attribute 'linkdelay' latency_ms"):
+    with pytest.raises(gridtick.InputError, match=r'latency_from = \{ attribute = "LinkDelay"'):
         run_inline(on(tmp_path, nx.Graph([("a", "d", {"LinkDelay": 3})])))
 
 
@@ -151,7 +151,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path):
     graph = diamond()
     graph.add_edge("a", "d", latency=5)
     scenario = on(tmp_path, graph)
-    with pytest.raises(gridtick.InputError, match=r"a \(switch-0\), d \(switch-3\).*latency_ms"):
+    with pytest.raises(gridtick.InputError, match=r"a \(switch-0\), d \(switch-3\).*latency_from"):
         run_inline(scenario)
     (tmp_path / "net.graphml").write_text("<graphml><graph>")
     with pytest.raises(gridtick.InputError, match="not valid GraphML"):

@@ -43,25 +43,32 @@ def check(radio: Radio) -> None:
 
 
 def generate(radio: Radio, seed: int) -> list[Transceiver]:
-    """The eNBs. A group with a `count` is dealt round the cells in order."""
-    check(radio)
+    """The eNBs."""
+    centres = enumerate(positions.sites(radio.sites, radio.site_spacing_m))
+    enbs = [Transceiver(f"enb-{site}", "enb", f"{site}", centre) for site, centre in centres]
+    populate(enbs, radio, seed)
+    return enbs
+
+
+def populate(enbs: list[Transceiver], radio: Radio, seed: int) -> None:
+    """Adds their cells and devices. A group with a `count` is dealt round the cells in order."""
+    check(radio.model_copy(update={"sites": len(enbs)}))
     where = radio.positions
     sbs_m, device_m = (where.sbs_m[0], where.sbs_m[1]), (where.device_m[0], where.device_m[1])
-    enbs: list[Transceiver] = []
     cells: list[Transceiver] = []
-    for site, centre in enumerate(positions.sites(radio.sites, radio.site_spacing_m)):
-        enb = Transceiver(f"enb-{site}", "enb", f"{site}", centre)
-        enbs.append(enb)
+    for enb in enbs:
         rng = scalar_stream(seed, enb.key, "small cells")
         for number in range(radio.small_cells):
             others = [cell.xy_m for cell in enb.children]
-            xy_m = positions.apart(centre, sbs_m, where.sbs_gap_m, others, rng)
+            xy_m = positions.apart(enb.xy_m, sbs_m, where.sbs_gap_m, others, rng)
             if xy_m is None:
                 raise InputError(
                     f"radio.small_cells: {radio.small_cells} do not fit {where.sbs_gap_m:g} m "
                     "apart; change radio.positions"
                 )
-            enb.children.append(Transceiver(f"sbs-{len(cells)}", "sbs", f"{site}/{number}", xy_m))
+            enb.children.append(
+                Transceiver(f"sbs-{len(cells)}", "sbs", f"{enb.key}/{number}", xy_m)
+            )
             cells.append(enb.children[-1])
     devices = 0
     for index, cell in enumerate(cells):
@@ -74,7 +81,6 @@ def generate(radio: Radio, seed: int) -> list[Transceiver]:
                     Transceiver(f"device-{devices}", name, f"{cell.key}/{name}/{number}", xy_m)
                 )
                 devices += 1
-    return enbs
 
 
 def generated_keys(radio: Radio, seed: int) -> dict[str, str]:

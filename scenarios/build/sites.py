@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from math import dist
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from gridtick.models.errors import InputError
 from gridtick.models.radio.channel import Stations
 from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.build import air
-from gridtick.scenarios.build.layout import Transceiver, check_names, generated_keys
+from gridtick.scenarios.build.layout import Transceiver, check_names, generated_keys, populate
 from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.inputs.sheets import Sheet
 from gridtick.scenarios.inputs.sites import FORM, read_rows
@@ -53,12 +54,18 @@ class _Sites:
         self.radio, self.sheet, self.seed = radio, sheet, seed
         if len(sheet.lines) > MOST_DEVICES + MOST_ENBS:
             raise ValueError(f"{sheet.path} is past the limit of {MOST_DEVICES:,} radios")
+        listed, self.remarks = read_rows(sheet, radio.devices)
         self.named = {
             folded: _Row(
                 row.number, Transceiver(row.name, row.kind, repr(folded), row.xy_m), row.parent
             )
-            for folded, row in read_rows(sheet, radio.devices).items()
+            for folded, row in listed.items()
         }
+        if sum(row.kind == "enb" for row in listed.values()) > MOST_ENBS:
+            raise ValueError(f"{sheet.path} is past the limit of {MOST_ENBS:,} eNBs")
+        self.only_masts = all(row.kind == "enb" for row in listed.values())
+        if self.only_masts:
+            self._surround_masts()
         # Streams are keyed by name alone, so that one row does not disturb the others. A name
         # that the scenario would generate keeps that key, so that a run's layout.csv repeats it.
         if any(map(_GENERATED.fullmatch, self.named)):
@@ -75,8 +82,6 @@ class _Sites:
                     f"{sheet.path} has no row of {what}; "
                     "devices send to a small cell (sbs), and small cells to an enb"
                 )
-        if len(enbs) > MOST_ENBS:
-            raise ValueError(f"{sheet.path} is past the limit of {MOST_ENBS:,} eNBs")
         for row in enbs:
             if row.parent:
                 raise sheet.bad("parent", row.number, "should be empty: an enb has no parent")
@@ -93,6 +98,24 @@ class _Sites:
                     f"has {len(own):,} small cells and {count:,} devices, past the limit of "
                     f"{MOST_CELLS_PER_SITE} and {MOST_DEVICES_PER_SITE:,} for a site",
                 )
+
+    def _surround_masts(self) -> None:
+        """Adds rows as if the file had them, so that the run's layout.csv repeats the run."""
+        masts = sorted(self.named.values(), key=_natural)
+        enbs = [replace(row.place, children=[]) for row in masts]
+        populate(enbs, self.radio, self.seed)
+        cells = [cell for enb in enbs for cell in enb.children]
+        for parent in (*enbs, *cells):
+            for child in parent.children:
+                if taken := self.named.get(child.name):
+                    raise self.sheet.bad("name", taken.number, "is a generated radio's; rename it")
+                place = replace(child, key=repr(child.name), children=[])
+                self.named[child.name] = _Row(0, place, parent.name)
+        self.remarks.append(
+            f"The layout lists only masts, so {len(cells):,} small cells and "
+            f"{len(self.named) - len(enbs) - len(cells):,} devices are generated round its "
+            f"{len(enbs):,} eNBs."
+        )
 
     def _attach(self, rows: list[_Row], above: list[Transceiver], carrier: Carrier) -> None:
         orphans = [row.place for row in rows if not row.parent]
@@ -143,7 +166,7 @@ class _Sites:
         over_the_air = cells + self.enbs * (self.radio.backhaul == "radio")
         findings = {
             "no `parent` column, and these were not read": (
-                [] if "parent" in self.sheet.cells else self.sheet.unread
+                [] if "parent" in self.sheet.cells or self.only_masts else self.sheet.unread
             ),
             "no device of these groups": [name for name in self.radio.devices if name not in kinds],
             "its own numbers, in place of `per_cell` or `count`, for these groups": [
@@ -161,7 +184,7 @@ class _Sites:
                 if dist(parent.xy_m, child.xy_m) > _FAR_LINK_M
             ],
         }
-        return [
+        return self.remarks + [
             f"The layout has {what}: {', '.join(names[:_LISTED])}"
             + (f" and {len(names) - _LISTED:,} more." if names[_LISTED:] else ".")
             for what, names in findings.items()

@@ -20,6 +20,8 @@ from gridtick.scenarios.schema.tables import Sdn
 def topology_of(sdn: Sdn) -> Topology:
     if sdn.topology is None:
         return ring(sdn.switches, sdn.link_latency)
+    if stated := sdn.latency_from:
+        return read(sdn.topology, sdn.link_latency, stated.attribute, stated.unit)
     return read(sdn.topology, sdn.link_latency)
 
 

@@ -1,8 +1,8 @@
 """Reads packets from a CSV file: Wireshark's export, or plain times and sizes."""
 
+import ipaddress
 import re
 from collections import defaultdict
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -17,17 +17,33 @@ _TIMES = {
     f"{name}_{word}".rstrip("_"): unit
     for name in ("time", "timestamp", "t")
     for word, unit in ({unit: unit for unit in _UNITS} | _WORDS | {"": "s"}).items()
-} | dict.fromkeys(("frame_time_relative", "frame_time_epoch", "seconds"), "s")
+}
+_SHOWN = tuple(  # Wireshark's columns, in whichever format it was set to show
+    f"ws_col_{name}"
+    for name in ("time", "cls_time", "rel_time", "abs_time", "utc_time", "abs_ymd_time",
+                 "utc_ymd_time", "abs_ydoy_time", "utc_ydoy_time")
+)  # fmt: skip
+_GAPS = (  # since the row before, or since the frame before, which a filter may have left out
+    *("frame_time_delta_displayed", "ws_col_delta_time_dis", "time_delta"),
+    *(_FRAME_GAPS := ("frame_time_delta", "ws_col_delta_time")),
+)
+_FIELDS = ("frame_time_relative", "frame_time_epoch", "seconds", "frame_time_utc", "frame_time")
+_TIMES |= dict.fromkeys((*_FIELDS, *_SHOWN, *_GAPS), "s")
 FORM = Form(
     {
         "time": list(_TIMES),
-        "bytes": ("bytes", "length", "size", "size_bytes", "length_bytes", "len", "frame_len"),
+        "bytes": (
+            *("bytes", "length", "size", "size_bytes", "length_bytes", "len", "frame_len"),
+            *("ws_col_length", "ws_col_packet_length"),
+        ),
         "source": (
             *("source", "sender", "src", "device"),
-            *("source_ip", "source_address", "src_ip", "ip_src"),
+            *("source_ip", "source_address", "src_ip", "ip_src", "ip_src_host"),
         ),
-        "mac": ("source_mac", "src_mac", "eth_src"),
-        "number": ("no", "frame_number"),
+        "ipv6": ("ipv6_src", "ipv6_src_host"),
+        "shown": ("ws_col_source", "ws_col_def_src"),
+        "mac": ("source_mac", "src_mac", "eth_src", "sll_src_eth", "wlan_sa"),
+        "number": ("no", "frame_number", "ws_col_no", "ws_col_number"),
     },
     [{"time", "bytes"}],
     ("time", "bytes"),
@@ -37,32 +53,60 @@ FORM = Form(
 )
 _SENDERS = {"source", "sender", "src", "device", "node", "host", "meter", "from"}
 _WITH_UNIT = re.compile(rf"(.*\d)\s*({'|'.join(_UNITS)})", re.IGNORECASE)
-_CLOCK = re.compile(r"(\d{1,2}):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
-_HALF_DAY_S = 43_200
+_SOURCES = ("source", "ipv6", "shown")  # a row's sender is the first of these that it has
+_MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}", re.IGNORECASE)
 _LATEST_S = 1e11  # since 1970, the year 5138; in milliseconds, 1973
 
 
-def read(path: str) -> dict[tuple[str, str], tuple[Ints, Ints]]:
-    """By source and MAC address: times, from the file's earliest, and sizes. Raises ValueError."""
+def read(path: str) -> tuple[dict[tuple[str, str], tuple[Ints, Ints]], tuple[str, ...]]:
+    """By source and MAC address: times, from the file's earliest, and sizes. Then notes."""
     sheet = Sheet(path, FORM)
     _check_unread(sheet)
-    times_s, sizes = _seconds(sheet), np.array(sheet.numbers("bytes", "b|bytes?", whole=True))
+    numbers = np.array(sheet.numbers("number", whole=True)) if "number" in sheet.cells else None
+    captured = None if numbers is None else numbers.argsort(kind="stable")
+    if captured is None and sheet.headings["time"] in (*_SHOWN, *_GAPS):
+        captured = np.arange(len(sheet.lines))
+    times_s = _seconds(sheet, captured)
+    sizes = np.array(sheet.numbers("bytes", "b|bytes?", whole=True))
     for row in np.flatnonzero((sizes < 1) | (sizes > LARGEST_PACKET) | (sizes % 1 != 0)):
         raise sheet.bad("bytes", int(row), f"should be a whole number, 1 to {LARGEST_PACKET:,}")
+    notes = _check_unfiltered(sheet, numbers) if sheet.headings["time"] in _FRAME_GAPS else ()
+    if sheet.headings["time"] in _GAPS:
+        times_s[captured] = times_s[captured].cumsum()
+    elif captured is not None:
+        _check_not_gaps(sheet, times_s, captured)
     if np.ptp(times_s) > LONGEST_NS / SECOND:
         furthest = int(np.abs(times_s - np.median(times_s)).argmax())
         raise sheet.bad("time", furthest, "makes the file span more than the limit of 365 days")
     # Packets of one instant need an order that does not depend on the rows'.
-    order = sizes.argsort(kind="stable")
-    if "number" in sheet.cells:
-        order = np.array(sheet.numbers("number", whole=True)).argsort(kind="stable")
-        _check_not_gaps(sheet, times_s, order)
+    order = sizes.argsort(kind="stable") if captured is None else captured
     times_ns = np.rint((times_s - times_s.min()) * 1e6).astype(np.int64) * US
-    sources, macs = (sheet.cells.get(column) or [""] * len(sizes) for column in ("source", "mac"))
+    sources, macs = _addresses(sheet, _SOURCES), _addresses(sheet, ("mac",))
     rows = defaultdict(list)
     for row in order.tolist():
         rows[sources[row], macs[row]].append(row)
-    return {sender: (times_ns[own], sizes[own].astype(np.int64)) for sender, own in rows.items()}
+    senders = {pair: (times_ns[own], sizes[own].astype(np.int64)) for pair, own in rows.items()}
+    return senders, notes
+
+
+def _addresses(sheet: Sheet, columns: tuple[str, ...]) -> list[str]:
+    found = [""] * len(sheet.lines)
+    for cells in filter(None, map(sheet.cells.get, columns)):
+        outer = {text: _outermost(text) for text in set(cells)}
+        found = [known or outer[text] for known, text in zip(found, cells, strict=True)]
+    return found
+
+
+def _outermost(text: str) -> str:
+    """tshark lists the address in each header of a tunnel or an ICMP error. A name stays whole."""
+    parts = re.split(r"[,;|\s]+", text)
+    try:
+        for part in parts:
+            if not _MAC.fullmatch(part):
+                ipaddress.ip_address(part)
+    except ValueError:
+        return text
+    return parts[0]
 
 
 def _check_unread(sheet: Sheet) -> None:
@@ -74,19 +118,19 @@ def _check_unread(sheet: Sheet) -> None:
                 f"{sheet.path}: the column {name!r} is not read; remove it, and put the unit in "
                 "the time's heading, such as time_ms"
             )
-        if words & _SENDERS and "port" not in words and not {"source", "mac"} & {*sheet.cells}:
+        if words & _SENDERS and "port" not in words and not {*_SOURCES, "mac"} & {*sheet.cells}:
             raise ValueError(
                 f"{sheet.path}: head the column {name!r} `source` if it names the senders, or "
                 "else remove it"
             )
 
 
-def _seconds(sheet: Sheet) -> Floats:
+def _seconds(sheet: Sheet, captured: Ints | None) -> Floats:
     cells = sheet.cells["time"]
-    if _CLOCK.fullmatch(cells[0]):
-        return _times_of_day(sheet)
     if ":" in cells[0]:
-        return np.array([_date_s(sheet, row) for row in range(len(cells))])
+        from gridtick.scenarios.inputs import dates
+
+        return dates.seconds(sheet, "time", captured)
     scales = {unit: parse_time(f"1 {unit}") / SECOND for unit in _UNITS}
     scale, times_s = scales[_TIMES[sheet.headings["time"]]], []
     for row, text in enumerate(cells):
@@ -104,36 +148,30 @@ def _seconds(sheet: Sheet) -> Floats:
     return np.array(times_s)
 
 
-def _date_s(sheet: Sheet, row: int) -> float:
-    try:
-        moment = datetime.fromisoformat(sheet.cells["time"][row])
-    except ValueError:
-        raise sheet.bad("time", row, "should be seconds, or like 2024-01-31 12:00:00.25") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _times_of_day(sheet: Sheet) -> Floats:
-    found = []
-    for row, text in enumerate(sheet.cells["time"]):
-        if not (clock := _CLOCK.fullmatch(text)):
-            raise sheet.bad("time", row, "should be a time of day, as the first row's is")
-        found.append(3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3].replace(",", ".")))
-    times_s = np.array(found)
-    if np.diff(np.sort(times_s)).max(initial=0) > _HALF_DAY_S:
-        raise sheet.bad("time", int(times_s.argmin()), "may be past midnight; add the dates")
-    return times_s
+def _check_unfiltered(sheet: Sheet, numbers: Floats | None) -> tuple[str, ...]:
+    """Gaps between captured frames add up to the time only if every frame has its row."""
+    if numbers is None:
+        return ("adds up the gaps between frames, which is right only if no filter left any out",)
+    if np.ptp(numbers) >= len(numbers):
+        raise ValueError(
+            f"{sheet.path} lacks some frames, so the gaps between frames do not add up; "
+            "export frame.time_relative"
+        )
+    return ()
 
 
 def _check_not_gaps(sheet: Sheet, times_s: Floats, order: Ints) -> None:
     """Wireshark exports the column as it is shown, which can be the time since the last packet.
 
-    Then about every other step goes back; in a real capture, few do.
+    Then about every other step goes back, or all the gaps are equal; in a real capture, few are.
     """
-    back = np.flatnonzero(np.diff(times_s[order]) < 0)
-    if len(back) > max(3, len(order) // 4):
+    steps_s = np.diff(times_s[order])
+    steady = not times_s[order[0]] and steps_s[:1].any() and not steps_s[1:].any()
+    stuck = np.flatnonzero(steps_s <= 0 if steady else steps_s < 0)
+    if len(stuck) > max(3, len(order) // 4):
         raise sheet.bad(
             "time",
-            int(order[back[0] + 1]),
-            f"is before the previous packet's, as {len(back):,} are; if these are gaps, choose "
-            "View > Time Display Format > Seconds Since First Captured Packet, and export again",
+            int(order[stuck[0] + 1]),
+            f"is not after the previous packet's, as {len(stuck):,} are not; if these are gaps "
+            "between the rows, head the column time_delta",
         )

@@ -1,13 +1,14 @@
 """Reads users' CSV files as spreadsheets and people save them. Every complaint is a ValueError."""
 
 import csv
-import os
+import io
 import re
-import stat
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from math import isfinite
 from typing import NamedTuple, TextIO
+
+from gridtick.scenarios.inputs import files
 
 LATITUDES = ("latitude", "lat", "latitude_deg", "lat_deg")
 LONGITUDES = ("longitude", "lon", "lng", "long", "longitude_deg", "lon_deg")
@@ -35,16 +36,6 @@ def heading(text: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", text.casefold()))
 
 
-def file_status(path: str, largest_bytes: int) -> os.stat_result:
-    """A pipe is refused, since the run folder needs a copy too."""
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise ValueError(f"cannot read {path}: it is not a file")
-    if status.st_size > largest_bytes:
-        raise ValueError(f"{path} is past the limit of {largest_bytes / 2**30:g} GiB")
-    return status
-
-
 class Sheet:
     """The form's columns, as text. Other columns, blank rows and titles are left out."""
 
@@ -55,12 +46,11 @@ class Sheet:
         self.cells: dict[str, list[str]] = {}
         self.lines: list[int] = []
         self.unread: list[str] = []  # the other headings
+        self._check_size()
         try:
-            self._check_size()
-            with open(path, encoding="utf-8-sig", newline="") as file:
+            with files.opened(path, form.largest_bytes) as raw:
+                file = io.TextIOWrapper(raw, "utf-8-sig", newline="")
                 self._read_rows(file, *self._find_header(file))
-        except OSError as error:
-            raise ValueError(f"cannot read {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
         if not self.lines:
@@ -77,10 +67,10 @@ class Sheet:
 
     def _check_size(self) -> None:
         form = self.form
-        file_status(self.path, form.largest_bytes)
         lines = 0
-        with open(self.path, "rb") as file:
+        with files.opened(self.path, form.largest_bytes) as file:
             for block in iter(partial(file.read, 1 << 20), b""):
+                files.check_size(self.path, file.tell(), form.largest_bytes)
                 lines += block.count(b"\n")
                 if lines > form.most_lines:
                     raise ValueError(f"{self.path} is past the limit of {form.most_lines:,} lines")

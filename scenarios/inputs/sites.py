@@ -1,6 +1,7 @@
 """Reads a user's list of eNBs, small cells and devices."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from math import fsum
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gridtick.models.radio.positions import Point
 from gridtick.scenarios.checking import suggest, tidy
 from gridtick.scenarios.inputs.sheets import LATITUDES, LONGITUDES, Form, Sheet
 
+_OPENCELLID = ("radio", "mcc", "net", "cell")
 FORM = Form(
     {
         "name": ("name", "id"),
@@ -20,10 +22,11 @@ FORM = Form(
         "y": ("y_m", "y"),
         "latitude": LATITUDES,
         "longitude": LONGITUDES,
+        **{column: (column,) for column in _OPENCELLID},
     },
-    [{"name", "kind", "x", "y"}, {"name", "kind", "latitude", "longitude"}],
+    [{"x", "y"}, {"latitude", "longitude"}],
     ("x", "y", "latitude", "longitude"),
-    "name, kind, and either x_m and y_m or latitude and longitude",
+    "either x_m and y_m or latitude and longitude, with name and kind unless all are masts",
     largest_bytes=256 << 20,
     most_lines=1_100_000,  # a spreadsheet's every row
 )
@@ -41,13 +44,22 @@ class SiteRow(NamedTuple):
     xy_m: Point
 
 
-def read_rows(sheet: Sheet, groups: Iterable[str]) -> dict[str, SiteRow]:
-    """By case-folded name. Raises ValueError."""
+def read_rows(sheet: Sheet, groups: Iterable[str]) -> tuple[dict[str, SiteRow], list[str]]:
+    """By case-folded name, and then notes. Raises ValueError."""
+    points, notes = _points(sheet)
+    if "kind" not in sheet.cells and {*_OPENCELLID} <= {*sheet.cells}:
+        return _opencellid(sheet, points, notes), notes
+    if "name" not in sheet.cells:
+        if "kind" in sheet.cells:
+            raise ValueError(f"{sheet.path} has a column of kinds, so it needs one headed name")
+        ranks = np.lexsort(np.transpose(points)).argsort()  # the same in any order of rows
+        rows = (SiteRow(n, f"enb-{ranks[n]}", "enb", "", xy_m) for n, xy_m in enumerate(points))
+        return {row.name: row for row in rows}, notes
     named: dict[str, SiteRow] = {}
     exact = ["enb", "sbs", *groups]
     kinds = {kind.casefold(): kind for kind in exact} | {kind: kind for kind in exact}
-    parents = sheet.cells.get("parent") or [""] * len(sheet.lines)
-    columns = sheet.cells["name"], sheet.cells["kind"], parents, _points(sheet)
+    parents = sheet.cells.get("parent") or [""] * len(points)
+    columns = sheet.cells["name"], sheet.cells.get("kind") or ["enb"] * len(points), parents, points
     for number, (name, given, parent, xy_m) in enumerate(zip(*columns, strict=True)):
         name, parent = tidy(_GUARD.sub("", name)), tidy(_GUARD.sub("", parent))
         folded = name.casefold()
@@ -64,7 +76,31 @@ def read_rows(sheet: Sheet, groups: Iterable[str]) -> dict[str, SiteRow]:
             hint = suggest(given, exact)
             raise sheet.bad("kind", number, f"is not enb, sbs or in [radio.devices]{hint}")
         named[folded] = SiteRow(number, name, kind, parent, xy_m)
-    return named
+    return named, notes
+
+
+def _opencellid(sheet: Sheet, points: list[Point], notes: list[str]) -> dict[str, SiteRow]:
+    """A row is one sector. An LTE cell's id is its eNB's, and then 8 bits (TS 36.413, 9.2.1.38)."""
+    radios = [radio.casefold() for radio in sheet.cells["radio"]]
+    ids = zip(*(sheet.numbers(column, whole=True) for column in _OPENCELLID[1:]), strict=True)
+    masts: dict[str, list[int]] = defaultdict(list)
+    for row, (country, network, cell) in enumerate(ids):
+        if radios[row] == "lte":
+            masts[f"mast-{country:.0f}-{network:.0f}-{cell // 256:.0f}"].append(row)
+    if not masts:
+        raise ValueError(
+            f"{sheet.path} has no LTE cell; to take each row as an eNB, remove the column `radio`"
+        )
+    if others := len(radios) - radios.count("lte"):
+        notes.append(f"Left out {others:,} of the layout's rows, whose radio is not LTE.")
+
+    def middle_m(rows: list[int], axis: int) -> float:
+        return round(fsum(points[row][axis] for row in rows) / len(rows), 3)
+
+    return {
+        name: SiteRow(rows[0], name, "enb", "", (middle_m(rows, 0), middle_m(rows, 1)))
+        for name, rows in masts.items()
+    }
 
 
 def _within(sheet: Sheet, column: str, unit: str, limit: float) -> list[float]:
@@ -75,17 +111,19 @@ def _within(sheet: Sheet, column: str, unit: str, limit: float) -> list[float]:
     return values
 
 
-def _points(sheet: Sheet) -> list[Point]:
+def _points(sheet: Sheet) -> tuple[list[Point], list[str]]:
     in_metres, in_degrees = ({*pair} <= {*sheet.cells} for pair in ("xy", FORM.numeric[2:]))
     if in_degrees and not (in_metres and sheet.headings["x"] == "x_m"):
-        return _projected(sheet)
+        return _projected(sheet), []
     xs, ys = (_within(sheet, column, "m", 100_000_000) for column in "xy")
     if sheet.headings["x"] == "x" and max(map(abs, xs + ys)) <= 180:
         raise ValueError(
             f"{sheet.path}: x and y are all within ±180; head them longitude and latitude if "
             "they are degrees, or x_m and y_m if they are metres"
         )
-    return list(zip(xs, ys, strict=True))
+    bare = sheet.headings["x"] == "x" or sheet.headings["y"] == "y"
+    note = "Took the layout's x and y as metres; head them x_m and y_m if that is right."
+    return list(zip(xs, ys, strict=True)), [note] * bare
 
 
 def _projected(sheet: Sheet) -> list[Point]:

@@ -1,11 +1,10 @@
-"""The switches and the links between them: a ring, or a GraphML file."""
+"""The switches and the links between them: a ring, or a user's graph."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import asin, cos, radians, sin, sqrt
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
-from xml.etree.ElementTree import ParseError
 
 from gridtick.models.errors import InputError
 from gridtick.models.units import US, format_time, parse_time
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MOST_SWITCHES = 10_000
-LARGEST_FILE = 64 << 20
 FIBRE_NS_PER_KM = 5 * US
 _EARTH_KM = 6371.0
 _LISTED = 8
@@ -81,26 +79,31 @@ def ring(count: int, latency_ns: int) -> Topology:
     return Topology(nodes, [(one, other, latency_ns) for one, other in pairs])
 
 
-def read(path: str, assumed_ns: int) -> Topology:
-    import networkx as nx
+def read(
+    path: str, assumed_ns: int, attribute: str | None = None, unit: str | None = None
+) -> Topology:
+    """`attribute` holds the links' latencies, in `unit` unless each has its own."""
+    from gridtick.scenarios.inputs import graph_files
 
     where = f"sdn.topology: {path}"
     try:
-        if Path(path).stat().st_size > LARGEST_FILE:
-            raise InputError(f"{where} is past the limit of {LARGEST_FILE >> 20} MiB")
-        graph = nx.read_graphml(path, force_multigraph=True)
-    except OSError as error:
-        raise InputError(f"{where} cannot be read: {error.strerror or error}") from None
-    except (ParseError, nx.NetworkXError, ValueError, TypeError, LookupError) as error:
-        raise InputError(f"{where} is not valid GraphML: {error}") from None
+        graph = graph_files.read(path)
+    except ValueError as error:
+        raise InputError(f"sdn.topology: {error}") from None
+    node_defaults, edge_defaults = (graph.graph.get(f"{x}_default", {}) for x in ("node", "edge"))
+    if attribute is not None:
+        known = {key: None for *_, data in graph.edges(data=True) for key in edge_defaults | data}
+        if _fold(attribute) not in map(_fold, known):
+            hint = suggest(attribute, known)
+            raise InputError(f"sdn.latency_from: no link of {path} has {attribute!r}{hint}")
     if not 1 <= len(graph) <= MOST_SWITCHES:
         raise InputError(f"{where} has {len(graph):,} nodes; the limit is 1 to {MOST_SWITCHES:,}")
-    about = {id: _folded(data, graph.graph["node_default"]) for id, data in graph.nodes(data=True)}
+    about = {id: _folded(data, node_defaults) for id, data in graph.nodes(data=True)}
     nodes = [
-        TopologyNode(id, tidy(data.get("label", data.get("name", id))))
+        TopologyNode(str(id), tidy(data.get("label", data.get("name", id))))
         for id, data in about.items()
     ]
-    numbers = {node.id: number for number, node in enumerate(nodes)}
+    numbers = {id: number for number, id in enumerate(about)}
     topology, loops, guessed = Topology(nodes, []), 0, 0
     lost: dict[int, None] = {}
     for one, other, data in graph.edges(data=True):
@@ -109,9 +112,9 @@ def read(path: str, assumed_ns: int) -> Topology:
             loops += 1
             continue
         try:
-            latency_ns = _stated_ns(_folded(data, graph.graph["edge_default"]))
+            latency_ns = _stated_ns(edge_defaults | data, attribute, unit)
             ends = [_position(about[id]) for id in (one, other)] if latency_ns is None else []
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             names = topology.describe([numbers[one], numbers[other]])
             raise InputError(f"{where}: the link between {names}: {error}") from None
         if latency_ns is None and ends[0] and ends[1]:
@@ -134,25 +137,38 @@ def read(path: str, assumed_ns: int) -> Topology:
     return topology
 
 
-def _folded(data: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+def _fold(key: str) -> str:
     """Spells "Latency (ms)", latency_ms and latencyMs alike."""
-    items = (defaults | data).items()
-    return {heading(key).replace("_", ""): x for key, x in items if str(x).strip()}
+    return heading(key).replace("_", "")
 
 
-def _stated_ns(data: dict[str, Any]) -> int | None:
+def _folded(data: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {
+        _fold(key): x for key, x in (defaults | data).items() if x is not None and str(x).strip()
+    }
+
+
+def _stated_ns(given: dict[str, Any], attribute: str | None, unit: str | None) -> int | None:
+    data = _folded(given, {})
+    if attribute is not None:
+        if (value := data.get(_fold(attribute))) is None:
+            return None
+        return parse_time(
+            f"{value} {unit}" if unit and not str(value).strip()[-1].isalpha() else str(value)
+        )
     for name in ("latency", "delay"):
         for unit in ("ms", "us", "μs", "ns", "s"):
             if name + unit in data:
                 return parse_time(f"{data[name + unit]} {unit}")
         if name in data:
-            try:
+            with suppress(ValueError):
                 return parse_time(str(data[name]))
-            except ValueError as error:
-                raise ValueError(f"{error}; or name the attribute {name}_ms") from None
-    for key in data:
-        if "latency" in key or "delay" in key:
-            raise ValueError(f"name its attribute {key!r} latency_ms, or remove it")
+    for key, value in given.items():
+        if (name := _fold(key)) in data and ("latency" in name or "delay" in name):
+            raise ValueError(
+                f"its {key} of {value!r} may be its latency; if so, name it with its unit, as in "
+                f'sdn.latency_from = {{ attribute = "{key}", unit = "ms" }}'
+            )
     return None
 
 

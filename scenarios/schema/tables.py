@@ -212,9 +212,15 @@ class OpenFlow(Table):
     announce_centre: bool = True
 
 
+class LatencyFrom(Table):
+    attribute: str
+    unit: Literal["s", "ms", "us", "ns"] | None = None
+
+
 class Sdn(Table):
     switches: Annotated[int, Field(ge=1, le=MOST_SWITCHES)] = 4
     topology: str | None = None
+    latency_from: LatencyFrom | None = None
     places: Locations = Locations()
     port_timeout: Time = 10 * MS
     link_latency: Time = 500 * US
@@ -241,6 +247,8 @@ class Sdn(Table):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.latency_from and not self.topology:
+            raise ValueError("`latency_from` names an attribute of a `topology`, and there is none")
         if len(self.service_rate) not in (1, self.controllers):
             raise ValueError(
                 f"`service_rate` has {len(self.service_rate)} values "

@@ -59,16 +59,17 @@ def make(table: TrafficTable, rng: np.random.Generator, start_ns: int) -> Traffi
 
 
 def notes(name: str, table: TrafficTable, duration_ns: int) -> list[str]:
-    """Says so if a capture leaves much of the run without its traffic."""
+    """What reading a capture assumed, and whether it leaves much of the run without traffic."""
     if not isinstance(table, Capture):
         return []
-    times_ns = captures.read(table.file, table.source).times_ns
+    times_ns, _, remarks = captures.read(table.file, table.source)
+    found = [f"{name}'s capture {remark}." for remark in remarks]
     first_ns, last_ns = (table.offset + int(times_ns[end]) for end in (0, -1))
     if first_ns >= duration_ns:
-        return [f"{name} sends nothing: its capture begins at {format_time(first_ns)}."]
-    if not table.loop and last_ns + (table.spread or 0) < 0.9 * duration_ns:
-        return [f"{name}'s capture ends at {format_time(last_ns)}; `loop = true` repeats it."]
-    return []
+        found.append(f"{name} sends nothing: its capture begins at {format_time(first_ns)}.")
+    elif not table.loop and last_ns + (table.spread or 0) < 0.9 * duration_ns:
+        found.append(f"{name}'s capture ends at {format_time(last_ns)}; `loop = true` repeats it.")
+    return found
 
 
 def packets_per_second(table: TrafficTable) -> float:

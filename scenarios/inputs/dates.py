@@ -1,0 +1,89 @@
+"""Reads a column of dates or times of day. Only the differences between its rows matter."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+from dateutil import parser
+
+from gridtick.models.random import Floats, Ints
+from gridtick.scenarios.inputs.sheets import Sheet
+
+_PARTS = re.compile(r"(.*?(?<!\d)\d\d?):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?(?![\d.,:])(.*)")
+_ZONE = re.compile(r"\s+(?![ap]\.?m\b)([^\W\d]\D*)$", re.IGNORECASE)
+_DAY_OR_MONTH = re.compile(r"(\d\d?)[-/.]\d\d?[-/.]\d")
+_DAY_OF_YEAR = re.compile(r"\d{4}/\d{3}\b")  # tshark -t adoy
+_NO_DATE = datetime(1904, 1, 1)
+_DAY_S = 86_400
+_FORMS = "should be seconds, or like 12:00:00.25 or 2024-01-31 12:00:00.25"
+
+
+def seconds(sheet: Sheet, column: str, order: Ints | None) -> Floats:
+    """`order` is that in which the rows happened, if it is known."""
+    # dateutil takes 50 µs a date, so it is given each hour once.
+    hours: dict[str, int] = {}  # with the first row that has it
+    firsts, past_s = [], []
+    for row, text in enumerate(sheet.cells[column]):
+        parts = _PARTS.fullmatch(text)
+        if not parts or (not parts[3] and len(parts[1]) <= 2):  # 12:30 could be minutes
+            raise sheet.bad(column, row, _FORMS)
+        firsts.append(hours.setdefault(f"{parts[1]}:00:00{parts[4]}", row))
+        past_s.append(60 * int(parts[2]) + float((parts[3] or "0").replace(",", ".")))
+    readings = [_read(sheet, column, hours, day_first) for day_first in (False, True)]
+    possible = [moments for moments in readings if moments]
+    if not possible or len({tuple(_from_first_s(moments)) for moments in possible}) > 1:
+        row = next(row for text, row in hours.items() if _DAY_OR_MONTH.match(text))
+        raise sheet.bad(column, row, "may have its day or its month first; write like 2024-01-31")
+    starts_s = np.zeros(len(firsts))
+    starts_s[list(hours.values())] = _from_first_s(possible[0])
+    times_s: Floats = starts_s[firsts] + past_s
+    if possible[0][0].year == _NO_DATE.year:
+        if order is not None:
+            times_s[order[1:]] += _DAY_S * np.cumsum(np.diff(times_s[order]) < -_DAY_S / 2)
+        elif np.diff(np.sort(times_s)).max(initial=0) > _DAY_S / 2:
+            raise sheet.bad(column, int(times_s.argmin()), "may be past midnight; add the dates")
+    return times_s
+
+
+def _from_first_s(moments: list[datetime]) -> list[float]:
+    return [moment.timestamp() - moments[0].timestamp() for moment in moments]
+
+
+def _read(sheet: Sheet, column: str, hours: dict[str, int], day_first: bool) -> list[datetime]:
+    """Nothing, if a date cannot have its day and its month that way round."""
+    moments, names = [], []
+    for text, row in hours.items():
+        zone, leading = _ZONE.search(text), _DAY_OR_MONTH.match(text)
+        text = text[: zone.start()] if zone else text
+        try:
+            if ordinal := _DAY_OF_YEAR.match(text):
+                text = f"{datetime.strptime(ordinal[0], '%Y/%j').date()}{text[ordinal.end() :]}"
+            moment = parser.parse(text, default=_NO_DATE, dayfirst=day_first and bool(leading))
+            moment.utcoffset()  # raises if it is out of range
+        except (ValueError, OverflowError):
+            raise sheet.bad(column, row, _FORMS) from None
+        if leading and int(leading[1]) != (moment.day if day_first else moment.month):
+            return []
+        moments.append(moment)
+        names.append(zone[1] if zone else "")
+    if len({*names}) == 1 or {*names} <= {"", "UTC", "GMT"}:
+        return [moment.replace(tzinfo=moment.tzinfo or UTC) for moment in moments]
+    # The clocks changed. Names such as CST are not unique, so all zones that fit must agree.
+    fits = [_in_zone(moments, names, ZoneInfo(key)) for key in sorted(available_timezones())]
+    if len({tuple(_from_first_s(fit)) for fit in fits if fit}) != 1:
+        row = next(row for row, name in zip(hours.values(), names, strict=True) if name != names[0])
+        raise sheet.bad(column, row, "is in another time zone; export frame.time_epoch, or use UTC")
+    return next(fit for fit in fits if fit)
+
+
+def _in_zone(moments: list[datetime], names: Iterable[str], zone: tzinfo) -> list[datetime]:
+    """Nothing, unless the zone had each of those names at that moment."""
+    found = []
+    for moment, name in zip(moments, names, strict=True):
+        both = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
+        if not (named := [each for each in both if each.tzname() == name]):
+            return []
+        found.append(named[0])
+    return found

@@ -1,0 +1,44 @@
+"""Opens users' files, which may be compressed. Every complaint is a ValueError."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import BinaryIO
+
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+
+
+def suffix(path: str) -> str:
+    """Of a.CSV.gz, .csv."""
+    name = PurePath(path.lower())
+    return name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix
+
+
+def check_size(path: str, size_bytes: int, largest_bytes: int) -> None:
+    if size_bytes > largest_bytes:
+        raise ValueError(f"{path} is past the limit of {largest_bytes >> 20:,} MiB")
+
+
+def status(path: str, largest_bytes: int) -> os.stat_result:
+    """A pipe is refused, since the run folder needs a copy too."""
+    found = os.stat(path)
+    if not stat.S_ISREG(found.st_mode):
+        raise ValueError(f"cannot read {path}: it is not a file")
+    check_size(path, found.st_size, largest_bytes)
+    return found
+
+
+@contextmanager
+def opened(path: str, largest_bytes: int) -> Iterator[BinaryIO]:
+    from xopen import xopen
+
+    try:
+        status(path, largest_bytes)
+        with xopen(path, "rb", threads=0) as file:
+            yield file
+    except ValueError:
+        raise
+    except Exception as error:  # each kind of compression has errors of its own
+        raise ValueError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from error
