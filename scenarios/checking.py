@@ -1,6 +1,6 @@
 """Turns the schema's complaints into errors that name the key, and suggest a near match."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any
@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from gridtick.models.errors import InputError
 
 _LISTED = 14
+_NAMED = 5
 
 
 def tidy(name: object) -> str:
@@ -28,6 +29,12 @@ def suggest(word: object, choices: Iterable[str]) -> str:
     names = list(by_case.values())
     more = ", ..." if len(names) > _LISTED else ""
     return f"; choose from {', '.join(names[:_LISTED])}{more}" if names else "; there are none"
+
+
+def listed(names: Sequence[str], count: int = 0) -> str:
+    """The first few, for a sentence. `count` is how many there are, if `names` is not all."""
+    more = (count or len(names)) - len(names[:_NAMED])
+    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more else "")
 
 
 class Table(BaseModel):

@@ -23,7 +23,7 @@ SUMMARY = json.loads((RELEASED / "run/summary.json").read_bytes())
 EVENTS = [json.loads(line) for line in (RELEASED / "run/events.jsonl").read_bytes().splitlines()]
 TABLES = ("packets", "flows", "messages", "loads", "learning")
 #: The summary's keys that the released commit did not have.
-ADDED = r"(windows\.\w+\.)?healthy|.*\.loss_rate|.*_ms\.(count|unsure)"
+ADDED = r"healthy|.*\.loss_rate|.*_ms\.(count|unsure)|.*\.(carried_over|starved|unreachable)\.\w+"
 
 
 @pytest.fixture(autouse=True)

@@ -111,6 +111,7 @@ def check(scenario: ScenarioName, sets: Sets = None) -> None:
     from gridtick.models.units import NEVER, format_time
     from gridtick.running.runner import checked_plan
     from gridtick.scenarios.build.floor import Floors
+    from gridtick.scenarios.build.reach import unreachable
     from gridtick.scenarios.schema.loading import load
 
     plan = checked_plan(load(scenario, settings_of(sets)))
@@ -120,9 +121,11 @@ def check(scenario: ScenarioName, sets: Sets = None) -> None:
         f"{scenario} is valid: {format_time(plan.scenario.duration)}, {len(plan.names):,} agents "
         f"({', '.join(f'{count:,} {kind}' for kind, count in kinds.items())})."
     ]
+    cut_off = unreachable(plan)
+    lines += [why for each in cut_off.values() for why in each.why]
     lines += plan.notes
     floors = Floors(plan)
-    for group in (group for group in plan.groups if plan.ends[group.name]):
+    for group in (x for x in plan.groups if len(plan.ends[x.name]) > cut_off[x.name].devices):
         floor, deadline_ns = floors.of(plan.ends[group.name]), group.deadline_ns or NEVER
         line = f"{group.name}: no packet can take less than {format_time(floor.ready_ns)}"
         if deadline_ns < floor.ready_ns:

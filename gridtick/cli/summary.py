@@ -8,6 +8,8 @@ from rich.table import Table
 from gridtick.cli.common import console
 from gridtick.recording.folder import Result
 
+_UNSURE = "?"
+
 
 def figure(value: float | None, form: str = ",.2f") -> str:
     return "-" if value is None else format(value, form)
@@ -22,34 +24,46 @@ def table(first: str, *columns: str) -> Table:
 
 
 def _counts(stats: dict[str, Any], done: str) -> list[str]:
-    return [f"{stats[key]:,}" for key in ("offered", done, "dropped", "in_flight")]
+    counts = [f"{stats[key]:,}" for key in ("offered", done, "dropped", "in_flight")]
+    return [*counts, f"{100 * stats['dropped'] / stats['offered']:.3g}%"]
 
 
-def _print_scope(scope: dict[str, Any]) -> None:
-    """Leaves out the groups and classes that sent nothing."""
-    lost = ("dropped", "in flight")
+def _time(distribution: dict[str, Any], key: str, arrived: int) -> str:
+    """With no arrival there are only the ages of those in flight, which are no delay."""
+    if not arrived:
+        return "-"
+    return figure(distribution[key]) + _UNSURE * (key in distribution.get("unsure", ()))
+
+
+def _print_scope(scope: dict[str, Any]) -> bool:
+    """Leaves out the groups and classes that sent nothing. Returns whether it marked a quantile."""
+    lost, marked = ("dropped", "in flight", "loss"), False
     packets = table("Packets", "offered", "delivered", *lost, "mean ms", "p99 ms", "missed")
     for name, stats in scope["traffic"].items():
         if stats["offered"]:
-            delays = [figure(stats["delay_ms"][key]) for key in ("mean", "p99")]
+            mean, p99 = (_time(stats["delay_ms"], x, stats["delivered"]) for x in ("mean", "p99"))
+            marked |= p99.endswith(_UNSURE)
             missed = figure(stats["deadline_ms"] and stats["miss_rate"], ".2%")
-            packets.add_row(name, *_counts(stats, "delivered"), *delays, missed)
+            packets.add_row(name, *_counts(stats, "delivered"), mean, p99, missed)
     flows = table("Packet-ins", "offered", "answered", *lost, "wait ms", "setup ms")
     for name in ("qos", "best_effort") if scope["control"] else ():
         if (stats := scope["control"][name])["offered"]:
-            times = [figure(stats[key]["mean"]) for key in ("wait_ms", "setup_ms")]
+            times = [_time(stats[x], "mean", stats["answered"]) for x in ("wait_ms", "setup_ms")]
             flows.add_row(name, *_counts(stats, "answered"), *times)
     for each in (packets, flows):
         if each.row_count:
             console.print(each, "")
+    return marked
 
 
 def print_results(result: Result) -> None:
     summary = result.summary
-    _print_scope(summary)
+    marked = _print_scope(summary)
     for name, scope in summary["windows"].items():
         console.print(f"In the window {name}:")
-        _print_scope(scope)
+        marked |= _print_scope(scope)
+    if marked:
+        console.print(f"{_UNSURE} marks a p99 from too few packets to be sure of.\n")
     run = summary["run"]
     where = f"on {run['ray_actors']} Ray actors" if run["ray_actors"] else "inline"
     lines = [

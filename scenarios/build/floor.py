@@ -1,11 +1,13 @@
 """The least delay that a scenario allows, worked out from its links without running it."""
 
+from functools import cache
 from typing import NamedTuple
 
 from gridtick.actors.applications.centre import Centre
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.radio.nodes import Device
 from gridtick.models.radio.frame import Grid, paper_frame
+from gridtick.models.units import NEVER
 from gridtick.protocol.packets import BEST_EFFORT_PORT, CRITICAL_PORT
 from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.build import air
@@ -22,14 +24,20 @@ class Floor(NamedTuple):
     new_flow_ns: int  # it finds grants waiting, but each switch has to ask for a rule
 
 
-def _least_ns(agent: Agent, kind: str) -> int:
-    return min(link.least_ns for link in agent.context.links if link.kind == kind)
+def _quickest(agent: Agent) -> dict[str | int, int]:
+    """The least latency of its links of each kind, and of its wires to each receiver."""
+    least: dict[str | int, int] = {}
+    for link in agent.context.links:
+        key = link.receiver if link.kind == "wire" else link.kind
+        least[key] = min(link.least_ns, least.get(key, NEVER))
+    return least
 
 
 class Floors:
     def __init__(self, plan: Plan) -> None:
         self.agents = plan.world.agents
         self.sdn = plan.sdn
+        self.least_ns = cache(_quickest)
         self.centre = next((agent for agent in self.agents if isinstance(agent, Centre)), None)
         radio = plan.scenario.radio
         self.frame = air.frame_structure(radio) if radio else paper_frame()
@@ -40,16 +48,25 @@ class Floors:
     def of(self, ends: list[tuple[Agent, Agent]]) -> Floor:
         """For the quickest of a group's (sender, destination) pairs."""
         cases = ((False, False), (True, False), (False, True))
-        return Floor(*(min(self._delay_ns(*pair, *case) for pair in ends) for case in cases))
+        pairs = {(self._standing(one), self._standing(other)): (one, other) for one, other in ends}
+        return Floor(*(min(self._delay_ns(*x, *case) for x in pairs.values()) for case in cases))
+
+    def _standing(self, agent: Agent) -> tuple[int, int | None]:
+        """Devices for which this is the same have the same floor."""
+        if isinstance(agent, Device):
+            return self.parent[agent.id].id, _quickest(agent).get("request")
+        return agent.id, None
 
     def _setups_ns(self, origin: Agent, end: Agent) -> int:
         """The flights of each Packet-in and its answer. Service may take next to no time."""
         if self.sdn is None:
             return 0
         mind, key = self.sdn.mind, (origin.id, end.id)
-        controller_ns = 2 * _least_ns(mind, "controller")
+        controller_ns = 2 * self.least_ns(mind)["controller"]
         return sum(
-            _least_ns(switch, "packet_in") + controller_ns + mind.switches[switch.id][1].least_ns
+            self.least_ns(switch)["packet_in"]
+            + controller_ns
+            + mind.switches[switch.id][1].least_ns
             for switch, _ in self.sdn.path(*key)
             if not any((*key, port) in switch.preinstalled for port in _PORTS)
         )
@@ -88,14 +105,13 @@ class Floors:
         if asking:
             # At best, any slot is the sender's own for a one-bit request.
             asked_ns = now if frame.sr_period_ns else frame.occasions(carrier, 0).next(now)
-            read_ns = asked_ns + _least_ns(sender, "request") + frame.processing_ns
+            read_ns = asked_ns + self.least_ns(sender)["request"] + frame.processing_ns
             now = frame.decisions(carrier).next(read_ns)
-            now += _least_ns(station, "grant") + frame.processing_ns
+            now += self.least_ns(station)["grant"] + frame.processing_ns
         return frame.slots(carrier).next(now) + frame.slot_ns + frame.processing_ns
 
     def _wire_ns(self, sender: Agent, receiver: Agent) -> int:
-        links = (link for link in sender.context.links if link.kind == "wire")
-        return min(link.least_ns for link in links if link.receiver == receiver.id)
+        return self.least_ns(sender)[receiver.id]
 
     def _core_ns(self, origin: Agent, first: Agent, end: Agent, last: Agent) -> int:
         """From the eNB or centre where a packet enters the wired core, to where it leaves."""

@@ -10,31 +10,44 @@ from gridtick.models.random import Ints
 from gridtick.models.sdn.balancing import workloads
 from gridtick.protocol import stamps
 from gridtick.recording.ledger import Rows
+from gridtick.recording.summary.backlog import Backlog
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Fates, Summary
 from gridtick.scenarios.schema.tables import Sdn
 
 CLASSES = ("best_effort", "qos")
 LOAD_SCALE = 1 << 32  # loads are summed as integers, so that where epochs end changes nothing
+_UNFINISHED = len(stamps.FLOW_PARTS) - 1
+_WAITS = (stamps.SWITCH_RETRY, *range(stamps.MIND_QUEUE, stamps.CONTROLLER_QUEUE + 1), _UNFINISHED)
 
 
 def waits_ns(rows: Rows, controller_delay_ns: int) -> Ints:
-    """From arrival at the mind to the start of service, less the delay that every scheme pays."""
-    waited = rows.spent_on(range(stamps.MIND_QUEUE, stamps.CONTROLLER_QUEUE + 1))
+    """Until the start of service, less the flights that every scheme pays."""
+    waited = rows.spent_on(_WAITS)
     return np.maximum(waited - max(1, controller_delay_ns), 0)
 
 
 class FlowStats:
-    def __init__(self) -> None:
+    def __init__(self, start_ns: int, stop_ns: int) -> None:
         self.fates = Fates(stamps.FLOW_PARTS)
+        self.backlog = Backlog(start_ns, stop_ns)
         self.wait = Distribution()
+        self.slowest_ns = 0  # of those that were answered
 
     def add(self, rows: Rows) -> None:
         self.fates.add(rows)
-        self.wait.add(rows["wait_ns"][rows["outcome"] == Outcome.DONE])
+        outcome, ages_ns = rows["outcome"], rows["delay_ns"]
+        answered = outcome == Outcome.DONE
+        self.slowest_ns = int(ages_ns[answered].max(initial=self.slowest_ns))
+        # A switch cannot tell whether one in flight waits or is being served, until it is overdue.
+        # Those come with the last rows, when `slowest_ns` is final.
+        overdue = (rows["attempts"] > 1) | (ages_ns > self.slowest_ns)
+        ignored = (outcome == Outcome.TIMED_OUT) | ((outcome == Outcome.IN_FLIGHT) & overdue)
+        self.wait.add(rows["wait_ns"][answered | ignored])
 
     def summary(self, zeros: bool) -> Summary:
         return self.fates.summary("answered", zeros) | {
+            "carried_over": self.backlog.carried_over(),
             "wait_ms": self.wait.summary(),
             "setup_ms": self.fates.delay.summary(),
         }

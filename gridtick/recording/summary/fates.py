@@ -10,6 +10,13 @@ from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.distribution import Distribution
 
 Summary = dict[str, Any]
+NO_ROOM = (
+    Outcome.QUEUE_FULL,
+    Outcome.HOLD_FULL,
+    Outcome.REJECTED,
+    Outcome.EVICTED,
+    Outcome.TIMED_OUT,
+)
 
 
 def share(part: float, whole: float) -> float | None:
@@ -28,6 +35,10 @@ class Fates:
     @property
     def offered(self) -> int:
         return int(self.outcomes.sum())
+
+    @property
+    def turned_away(self) -> int:
+        return int(self.outcomes[list(NO_ROOM)].sum())
 
     def add(self, rows: Rows) -> Rows:
         """Returns the rows that were not dropped."""

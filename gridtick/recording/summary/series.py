@@ -1,25 +1,13 @@
-"""Results over time, in a fixed number of bins, and whether they show overload."""
+"""Results over time, in a fixed number of bins."""
 
 import numpy as np
 
 from gridtick.actors.kernel.records import Outcome
 from gridtick.models.random import Ints
-from gridtick.models.sorting import among
 from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.fates import Summary
 
 BINS = 200
-_NO_ROOM = (
-    Outcome.QUEUE_FULL,
-    Outcome.HOLD_FULL,
-    Outcome.REJECTED,
-    Outcome.EVICTED,
-    Outcome.TIMED_OUT,
-)
-# Our assumptions about what deserves the word "overloaded".
-_LOST_SHARE = 0.01
-_GROWTH_SHARE = 0.02  # of what arrived meanwhile
-_LEAST_GROWTH = 20
 
 
 def bin_of(time_ns: Ints, duration_ns: int) -> Ints:
@@ -34,7 +22,6 @@ class Series:
         self.offered, self.missed, self.kept, self.ended, self.total_us, self.max_ns = np.zeros(
             (6, BINS), np.int64
         )
-        self.no_room = np.zeros(BINS, np.int64)
 
     def add(self, rows: Rows) -> None:
         born, outcome = bin_of(rows["born_ns"], self.duration_ns), rows["outcome"]
@@ -46,33 +33,6 @@ class Series:
         np.maximum.at(self.max_ns, born, rows["delay_ns"] * kept)
         ends_ns = rows["end_ns"][outcome != Outcome.IN_FLIGHT]
         self.ended += np.bincount(bin_of(ends_ns, self.duration_ns), minlength=BINS)
-        np.add.at(self.no_room, born[~kept], among(outcome[~kept], np.sort(_NO_ROOM)))
-
-    def backlog(self) -> Ints:
-        return (self.offered - self.ended).cumsum()
-
-    def overload(self, start_ns: int, stop_ns: int) -> str | None:
-        """Why that stretch of the run counts as overloaded, if it does."""
-        first = -(-start_ns * BINS // self.duration_ns)
-        last = min(BINS, stop_ns * BINS // self.duration_ns)
-        offered, no_room = int(self.offered[first:last].sum()), int(self.no_room[first:last].sum())
-        if no_room > _LOST_SHARE * offered:
-            return f"{no_room / offered:.1%} found a queue full, or waited until they were given up"
-        # An overload that sets in late shows only in the last part.
-        if self._grows(first, last) or self._grows(last - (last - first) // 4, last):
-            return f"queues keep growing, to {self.backlog()[last - 1]:,} waiting at the end"
-        return None
-
-    def _grows(self, first: int, last: int) -> bool:
-        quarter = (last - first) // 4
-        if quarter < 1:
-            return False
-        # The least backlog of a stretch is what never drained in it, which a burst does not raise.
-        backlog = self.backlog()[last - 3 * quarter : last]
-        second, third, fourth = backlog.reshape(3, quarter).min(axis=1).tolist()
-        meanwhile = int(self.offered[last - 3 * quarter : last - quarter].sum())
-        least = max(_LEAST_GROWTH, _GROWTH_SHARE * meanwhile)
-        return bool(second < third < fourth and fourth > 1.5 * second and fourth - second > least)
 
     def summary(self) -> Summary:
         means = zip(self.total_us.tolist(), self.kept.tolist(), self.max_ns.tolist(), strict=True)
@@ -80,7 +40,7 @@ class Series:
         return {
             "offered": self.offered.tolist(),
             "missed": self.missed.tolist(),
-            "backlog": self.backlog().tolist(),
+            "backlog": (self.offered - self.ended).cumsum().tolist(),
             "mean_ms": [mean for mean, _ in pairs],
             "max_ms": [most for _, most in pairs],
         }

@@ -11,18 +11,20 @@ import numpy as np
 from gridtick.actors.kernel.records import Records
 from gridtick.models.random import Ints
 from gridtick.models.sorting import runs
-from gridtick.models.units import SECOND
+from gridtick.models.units import MS, NEVER, SECOND
 from gridtick.protocol.codec import tag
 from gridtick.recording.ledger import Rows
+from gridtick.recording.summary import findings
+from gridtick.recording.summary.backlog import stuck_ns
 from gridtick.recording.summary.control import CLASSES, LOAD_SCALE, FlowStats, Loads
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Summary
 from gridtick.recording.summary.series import BINS, Curve, Series
 from gridtick.recording.summary.signaling import Signaling
 from gridtick.recording.summary.traffic import TrafficStats, fairness
-from gridtick.recording.summary.verdict import healthy
 from gridtick.scenarios.build.air import frame_structure
 from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.build.reach import unreachable
 
 #: The points of each delay distribution that series.json keeps.
 SHARES = [*(step / 100 for step in range(99)), *(1 - 10 ** (-step / 10) for step in range(20, 51))]
@@ -40,9 +42,9 @@ class Scope:
             wired = ("enb", "sbs") if radio.backhaul == "wired" else ("enb",)
             askers = sum(spot.kind not in wired for spot in plan.layout)
             self.occasions_per_s = askers * SECOND / sr_period_ns
-        length_ns = stop_ns - start_ns
-        self.traffic = [TrafficStats(group, plan.centre_stride, length_ns) for group in plan.groups]
-        self.flows = [FlowStats() for _ in CLASSES]
+        settings = plan.centre_stride, (start_ns, stop_ns), stuck_ns(plan.scenario.duration)
+        self.traffic = [TrafficStats(group, *settings) for group in plan.groups]
+        self.flows = [FlowStats(start_ns, stop_ns) for _ in CLASSES]
         self.signaling = Signaling(tags)
         self.deviation = 0
         self.held = [0] * (plan.scenario.sdn.controllers if plan.scenario.sdn else 0)
@@ -50,8 +52,22 @@ class Scope:
     def own(self, rows: Rows) -> Rows:
         return rows.where((rows["born_ns"] >= self.start_ns) & (rows["born_ns"] < self.stop_ns))
 
+    def _overload(self) -> list[str]:
+        streams: list[tuple[str, TrafficStats | FlowStats]] = [
+            *((f"{stats.group.name} packets", stats) for stats in self.traffic),
+            *((f"{name} Packet-ins", x) for name, x in zip(CLASSES, self.flows, strict=True)),
+        ]
+        return [
+            f"{what}: {reason}"
+            for what, stats in streams
+            if (reason := stats.backlog.overload(stats.fates.turned_away))
+        ]
+
     def summary(self, names: Sequence[str], zeros: bool) -> Summary:
+        overload = self._overload()
         summary: Summary = {
+            "overloaded": bool(overload),
+            "overload": overload,
             "traffic": {stats.group.name: stats.summary(names, zeros) for stats in self.traffic},
             "fairness": fairness(self.traffic),
             "radio": {},
@@ -79,6 +95,7 @@ class Statistics:
         self.names = plan.names
         self.groups = plan.groups
         self.notes = plan.notes
+        self.unreachable = unreachable(plan)
         nodes = plan.sdn.topology.nodes if plan.sdn and plan.sdn.sdn.topology else []
         self.labels = {f"switch-{number}": node.label for number, node in enumerate(nodes)}
         self.duration_ns = duration_ns = scenario.duration
@@ -100,11 +117,17 @@ class Statistics:
         """No epoch may straddle one of these."""
         return sorted({edge for scope in self.scopes for edge in (scope.start_ns, scope.stop_ns)})
 
+    def _touched(self, rows: Rows) -> list[Scope]:
+        """The stretches in which any of these rows may have been alive."""
+        first_ns, last_ns = rows["born_ns"].min(initial=NEVER), rows["end_ns"].max(initial=0)
+        return [x for x in self.scopes if first_ns < x.stop_ns and last_ns >= x.start_ns]
+
     def add_packets(self, rows: Rows, still_open: Ints) -> None:
         for group in np.flatnonzero(np.bincount(rows["group"])):
-            own = rows.where(rows["group"] == group)
+            own = self.whole.traffic[group].by_device(rows.where(rows["group"] == group))
             self.traffic_series[group].add(own)
-            for scope in self.scopes:
+            for scope in self._touched(own):
+                scope.traffic[group].add_present(own)
                 if inside := scope.own(own):
                     scope.traffic[group].add(inside, still_open)
 
@@ -112,7 +135,8 @@ class Statistics:
         for qos, series in enumerate(self.flow_series):
             own = rows.where(rows["qos"] == qos)
             series.add(own)
-            for scope in self.scopes:
+            for scope in self._touched(own):
+                scope.flows[qos].backlog.add(own)
                 if inside := scope.own(own):
                     scope.flows[qos].add(inside)
 
@@ -153,19 +177,11 @@ class Statistics:
         }
 
     def _scope_summary(self, scope: Scope, zeros: bool) -> Summary:
-        nouns = {"traffic": "packets", "control": "Packet-ins"}
-        reasons = [
-            f"{name} {nouns[section]}: {reason}"
-            for section, named in self._all_series().items()
-            for name, (series, _) in named.items()
-            if (reason := series.overload(scope.start_ns, scope.stop_ns))
-        ]
-        summary = {
-            "overloaded": bool(reasons),
-            "overload": reasons,
-            **scope.summary(self.names, zeros),
-        }
-        return {"healthy": healthy(summary), **summary}
+        summary = scope.summary(self.names, zeros)
+        for name, (count, why) in self.unreachable.items():
+            summary["traffic"][name]["unreachable"] = {"count": count, "why": why}
+        found = findings.of_stretch(summary, stuck_ns(self.duration_ns) / MS)
+        return {"healthy": not any(found), **summary}
 
     def summary(self, zeros: bool = False) -> Summary:
         """`zeros` keeps every key that could appear."""

@@ -11,11 +11,13 @@ from gridtick.models.units import MS
 from gridtick.protocol import stamps
 from gridtick.protocol.codec import ID_SHIFT
 from gridtick.recording.ledger import Rows
+from gridtick.recording.summary.backlog import Backlog
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Fates, Summary, share
 from gridtick.scenarios.build.plan import Group
 
 TRANSFER_TIMES_MS = (3, 10, 20, 100, 500, 1000)  # IEC 61850-5's classes TT6 to TT1
+_NAMED_DEVICES = 20
 _LEGS = {
     leg: [place for place, part in enumerate(stamps.PACKET_PARTS) if part.startswith(leg)]
     for leg in ("access", "backhaul", "core", "downlink")
@@ -62,35 +64,55 @@ class Outages:
 
 
 class TrafficStats:
-    def __init__(self, group: Group, stride: int, length_ns: int) -> None:
+    def __init__(self, group: Group, stride: int, span_ns: tuple[int, int], stuck_ns: int) -> None:
         self.group = group
-        self.length_ns = length_ns
+        self.start_ns, self.stop_ns = span_ns
+        self.stuck_ns = stuck_ns
+        self.backlog = Backlog(*span_ns, group.deadline_ns)
         self.fates = Fates(stamps.PACKET_PARTS)
         self.legs = {leg: Distribution() for leg in _LEGS}
         self.round_trip = Distribution()
-        self.offered_bytes = 0
+        self.offered_bytes = self.delivered_bytes = 0
         self.within = [[0, 0] for _ in TRANSFER_TIMES_MS]  # delivered in time; too young to tell
         self.outages = Outages(stride if group.from_centre else 1)
         self.devices = np.array(group.devices, np.int64)
-        self.offered, self.missed, self.delivered_bytes, self.worst_ns = np.zeros(
-            (4, len(group.devices)), np.int64
+        self.offered, self.missed, self.worst_ns = np.zeros((3, len(group.devices)), np.int64)
+        #: What arrived during the stretch, whenever it was born.
+        self.arrived_bytes = np.zeros(len(group.devices), np.int64)
+        self.failed = np.zeros(len(group.devices), np.bool_)  # it had a packet lost or stuck
+
+    def by_device(self, rows: Rows) -> Rows:
+        """With a `device` column, of places in the group."""
+        device = self.devices.searchsorted(
+            rows["destination" if self.group.from_centre else "source"]
         )
+        return Rows(rows.columns | {"device": device}, rows.parts)
+
+    def add_present(self, rows: Rows) -> None:
+        """Takes any rows, and counts what they did during the stretch. `add` takes its own."""
+        self.backlog.add(rows)
+        born_ns, end_ns, outcome = rows["born_ns"], rows["end_ns"], rows["outcome"]
+        ended = (end_ns >= self.start_ns) & (end_ns < self.stop_ns)
+        arrived = ended & (outcome == Outcome.DONE)
+        np.add.at(self.arrived_bytes, rows["device"], rows["bytes"] * arrived)
+        if not arrived.all():
+            ages_ns = np.minimum(end_ns, self.stop_ns) - born_ns
+            stuck = (end_ns >= self.start_ns) & (ages_ns > self.stuck_ns)
+            self.failed[rows["device"][stuck | (ended & (outcome > Outcome.IN_FLIGHT))]] = True
 
     def add(self, rows: Rows, still_open: Ints) -> None:
         kept = self.fates.add(rows)
         self.offered_bytes += int(rows["bytes"].sum())
         done = rows["outcome"] == Outcome.DONE
+        self.delivered_bytes += int(rows["bytes"].dot(done))
         delays_ns = rows["delay_ns"][done]
         ages_ns = rows["delay_ns"][rows["outcome"] == Outcome.IN_FLIGHT]
         for counts, limit_ms in zip(self.within, TRANSFER_TIMES_MS, strict=True):
             counts[0] += int(np.count_nonzero(delays_ns <= limit_ms * MS))
             counts[1] += int(np.count_nonzero(ages_ns <= limit_ms * MS))
-        device = self.devices.searchsorted(
-            rows["destination" if self.group.from_centre else "source"]
-        )
+        device = rows["device"]
         np.add.at(self.offered, device, 1)
         np.add.at(self.missed, device, rows["missed"])
-        np.add.at(self.delivered_bytes, device, rows["bytes"] * done)
         np.maximum.at(self.worst_ns, device, rows["delay_ns"])
         self.outages.add(rows, self.group.deadline_ns, still_open)
         replies = kept["question_ns"] >= 0
@@ -111,14 +133,16 @@ class TrafficStats:
 
     def summary(self, names: Sequence[str], zeros: bool) -> Summary:
         fates = self.fates.summary("delivered", zeros)
-        offered, seconds = self.fates.offered, self.length_ns / 1e9
+        offered, seconds = self.fates.offered, (self.stop_ns - self.start_ns) / 1e9
         deadline_ns = self.group.deadline_ns
-        busiest = np.sort(self.delivered_bytes)[-10:]
+        busiest = np.sort(self.arrived_bytes)[-10:]
+        starved = self.devices[self.failed & (self.arrived_bytes == 0)]
         return fates | {
+            "carried_over": self.backlog.carried_over(),
             "devices": len(self.devices),
             "offered_bytes": self.offered_bytes,
-            "delivered_bytes": int(self.delivered_bytes.sum()),
-            "throughput_mbps": 8e-6 * int(self.delivered_bytes.sum()) / seconds,
+            "delivered_bytes": self.delivered_bytes,
+            "throughput_mbps": 8e-6 * int(self.arrived_bytes.sum()) / seconds,
             "top10_mbps": share(8e-6 * int(busiest.sum()) / seconds, len(busiest)),
             "delay_ms": self.fates.delay.summary(),
             **{f"{leg}_ms": times.summary() for leg, times in self.legs.items()},
@@ -126,6 +150,10 @@ class TrafficStats:
             "deadline_ms": None if deadline_ns is None else deadline_ns / MS,
             "miss_rate": share(int(self.missed.sum()), offered),
             "worst_device": self._worst(names),
+            "starved": {
+                "count": len(starved),
+                "names": [names[id] for id in starved[:_NAMED_DEVICES]],
+            },
             "longest_outage_ms": self.outages.longest_ns / MS,
             "within_ms": {
                 str(limit_ms): share(in_time, offered - young)
@@ -147,11 +175,13 @@ class TrafficStats:
 
 
 def fairness(groups: Sequence[TrafficStats]) -> float | None:
-    """Jain's index over the delivered bits of the devices that offered any."""
+    """Jain's index over the bits that arrived, from the devices that had any to send."""
     sizes = [
         size
         for stats in groups
         if not stats.group.from_centre
-        for size in stats.delivered_bytes[stats.offered > 0].tolist()
+        for size in stats.arrived_bytes[
+            (stats.offered + stats.arrived_bytes > 0) | stats.failed
+        ].tolist()
     ]
     return share(sum(sizes) ** 2, len(sizes) * sum(size * size for size in sizes))

@@ -1,18 +1,19 @@
 """Checks a scenario's [expect] against its summary, and says in words how the run went."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from gridtick.models.errors import InputError
+from gridtick.models.units import MS
+from gridtick.recording.summary.backlog import stuck_ns
 from gridtick.recording.summary.control import CLASSES
 from gridtick.recording.summary.fates import Summary
-from gridtick.scenarios.checking import suggest
+from gridtick.recording.summary.findings import worst_first
+from gridtick.scenarios.checking import listed, suggest
 from gridtick.scenarios.schema.tables import Bound, Scenario
 
 _OPEN_TABLES = ("balancer", "realtime", "counts")  # their keys are not known before the run
-# Our assumptions about what is worth a sentence.
-_STUCK_MS = 1000
-_LATE_SHARE = 0.05
+_LATE_SHARE = 0.05  # our assumption about what is worth a sentence
 
 
 def check_keys(expect: Mapping[str, Bound], blank: Summary, prefix: str = "expect.") -> None:
@@ -53,49 +54,26 @@ def judge(expect: Mapping[str, Bound], summary: Summary) -> Summary:
     return judged
 
 
-def healthy(scope: Summary) -> bool:
-    groups = list(scope["traffic"].values())
-    classes = [scope["control"][name] for name in CLASSES if scope["control"]]
-    return not scope["overloaded"] and not any(
-        fates["dropped"] or fates.get("miss_rate") or fates["oldest_in_flight_ms"] > _STUCK_MS
-        for fates in groups + classes
-    )
+def _empty(summary: Summary, scenario: Scenario) -> list[str]:
+    def is_empty(scope: Summary) -> bool:
+        classes = [scope["control"][name] for name in CLASSES if scope["control"]]
+        streams = [*scope["traffic"].values(), *classes]
+        return bool(streams) and not any(fates["offered"] for fates in streams)
 
-
-def _overload(summary: Summary, scenario: Scenario) -> list[str]:
-    lines = [f"The network is overloaded. {reason}." for reason in summary["overload"]] or [
-        f"The network is overloaded in window {name}. {reason}."
-        for name, window in summary["windows"].items()
-        for reason in window["overload"]
-    ]
-    failures = [name for name, event in scenario.events.items() if event.do == "fail"]
-    if lines and failures:
-        lines.append(f"A scripted failure may be the cause ({', '.join(failures)}).")
-    return lines or ["The network is not overloaded."]
-
-
-def _losses(name: str, noun: str, fates: Summary) -> Iterator[str]:
-    if fates["dropped"]:
-        why = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fates["drops"].items())
-        yield f"{name} lost {fates['dropped']:,} of {fates['offered']:,} {noun} ({why})."
-    if fates["oldest_in_flight_ms"] > _STUCK_MS:
-        yield (
-            f"{fates['in_flight']:,} {name} {noun} were still in flight at the end, "
-            f"the oldest for {fates['oldest_in_flight_ms']:,.0f} ms."
-        )
+    if is_empty(summary):
+        when = " after the warm-up" if scenario.warmup else ""
+        return [f"No packet or Packet-in was born{when}, so nothing is summarised."]
+    windows = [name for name, window in summary["windows"].items() if is_empty(window)]
+    return [f"No packet or Packet-in was born in window {listed(windows)}."] if windows else []
 
 
 def in_words(summary: Summary, scenario: Scenario) -> list[str]:
-    lines = _overload(summary, scenario)
-    for name, group in summary["traffic"].items():
-        lines += _losses(name, "packets", group)
-        if group["deadline_ms"] is not None and group["miss_rate"]:
-            lines.append(
-                f"{100 * group['miss_rate']:.3g}% of {name} packets missed "
-                f"their {group['deadline_ms']:g} ms deadline."
-            )
-    for name in CLASSES if summary["control"] else ():
-        lines += _losses(name, "Packet-ins", summary["control"][name])
+    lines = [each.words for each in worst_first(summary, stuck_ns(scenario.duration) / MS)]
+    failures = [name for name, event in scenario.events.items() if event.do == "fail"]
+    if lines and failures:
+        lines.append(f"A scripted failure may be the cause ({listed(failures)}).")
+    lines += _empty(summary, scenario)
+    lines = lines or ["The network is not overloaded."]
     grants = summary["radio"].get("grants")
     if grants and grants["late"] > _LATE_SHARE * grants["issued"]:
         lines.append(f"{grants['late'] / grants['issued']:.0%} of grants came too late to be used.")

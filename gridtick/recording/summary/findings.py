@@ -1,0 +1,126 @@
+"""What went wrong in a run, worst first."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gridtick.recording.summary.control import CLASSES
+from gridtick.recording.summary.fates import NO_ROOM, Summary
+from gridtick.scenarios.checking import listed
+
+_DELAYED = 0.5  # our assumption: a packet that is late or stuck weighs half of one that is lost
+
+
+class Finding(NamedTuple):
+    subject: tuple[str, str]  # what is wrong, and with which traffic
+    harm: float  # the share of that traffic
+    words: str
+
+
+def of_stretch(scope: Summary, stuck_ms: float, window: str | None = None) -> Iterator[Finding]:
+    """For the summary's top level, or one of its windows. Ties are to keep this order."""
+    streams = [(name, "packets", fates) for name, fates in scope["traffic"].items()]
+    streams += [(n, "Packet-ins", scope["control"][n]) for n in CLASSES if scope["control"]]
+    where = f" in window {window}" if window else ""
+    for name, noun, fates in streams:
+        what = f"{name} {noun}"
+        found = [
+            *_unreachable(fates),
+            *_overload(fates, [x for x in scope["overload"] if x.startswith(f"{what}: ")], where),
+            *_losses(name, noun, fates, where),
+            *_starved(name, fates, where),
+            *_delays(what, fates, where, stuck_ms),
+            *_carried_over(what, fates, window, stuck_ms),
+        ]
+        yield from (Finding((kind, what), harm, words) for kind, harm, words in found)
+
+
+def worst_first(summary: Summary, stuck_ms: float) -> list[Finding]:
+    """Each finding for the whole run, and for the window where it is worst if that is worse."""
+    whole = {each.subject: each for each in of_stretch(summary, stuck_ms)}
+    in_windows = defaultdict(list)
+    for name, window in summary["windows"].items():
+        for each in of_stretch(window, stuck_ms, name):
+            in_windows[each.subject].append(each)
+    worst = (max(found, key=lambda each: each.harm) for found in in_windows.values())
+    worse = [x for x in worst if x.subject not in whole or x.harm > whole[x.subject].harm]
+    return sorted([*whole.values(), *worse], key=lambda each: -each.harm)
+
+
+_Found = Iterator[tuple[str, float, str]]
+
+
+def _percent(share: float) -> str:
+    """Never 0% or 100% by rounding."""
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{100 * share:.3g}%" if share >= 1e-5 else "under 0.001%"
+
+
+def _late(fates: Summary) -> int:
+    if fates.get("deadline_ms") is None or not fates["offered"]:
+        return 0
+    return int(round(fates["miss_rate"] * fates["offered"]) - fates["dropped"])
+
+
+def _unreachable(fates: Summary) -> _Found:
+    if unreachable := fates.get("unreachable"):
+        for why in unreachable["why"]:
+            yield why, unreachable["count"] / fates["devices"], why
+
+
+def _overload(fates: Summary, reasons: list[str], where: str) -> _Found:
+    """It is the cause of what is turned away or delayed, so it comes before those."""
+    for reason in reasons:
+        turned_away = sum(fates["drops"].get(why.name.lower(), 0) for why in NO_ROOM)
+        harmed = turned_away + _DELAYED * max(_late(fates), fates["in_flight"])
+        harm = min(1, harmed / fates["offered"])
+        yield "overload", harm, f"The network is overloaded{where}. {reason}."
+
+
+def _losses(name: str, noun: str, fates: Summary, where: str) -> _Found:
+    if fates["dropped"]:
+        why = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fates["drops"].items() if n)
+        lost = f"{name} lost {fates['dropped']:,} of {fates['offered']:,} {noun}{where}"
+        yield "loss", fates["loss_rate"], f"{lost}, or {_percent(fates['loss_rate'])} ({why})."
+
+
+def _starved(name: str, fates: Summary, where: str) -> _Found:
+    if (starved := fates.get("starved")) and starved["count"]:
+        count, devices = starved["count"], fates["devices"]
+        names = listed(starved["names"], count)
+        words = (
+            f"No {name} packet got through for {count:,} of {devices:,} devices{where}: {names}."
+        )
+        # Where loss is the cause, the loss says it better.
+        lost = min(count / devices, fates["loss_rate"] or 0)
+        yield "starved", max(lost, _DELAYED * count / devices), words
+
+
+def _delays(what: str, fates: Summary, where: str, stuck_ms: float) -> _Found:
+    if fates.get("deadline_ms") is not None and fates["miss_rate"]:
+        missed = f"{_percent(fates['miss_rate'])} of {what}{where} missed"
+        words = f"{missed} their {fates['deadline_ms']:g} ms deadline."
+        yield "late", _DELAYED * _late(fates) / fates["offered"], words
+    if fates["oldest_in_flight_ms"] > stuck_ms:
+        words = (
+            f"{fates['in_flight']:,} {what}{where} were still in flight at the end, "
+            f"the oldest for {fates['oldest_in_flight_ms']:,.0f} ms."
+        )
+        yield "stuck", _DELAYED * fates["in_flight"] / fates["offered"], words
+
+
+def _carried_over(what: str, fates: Summary, window: str | None, stuck_ms: float) -> _Found:
+    old = fates["carried_over"]
+    stuck = old["in_flight"] if old["oldest_in_flight_ms"] > stuck_ms else 0
+    ends = {
+        "were then lost": old["dropped"],
+        f"were still in flight at {'its' if window else 'the'} end "
+        f"(the oldest for {old['oldest_in_flight_ms']:,.0f} ms)": stuck,
+        "missed their deadline": old["late"],
+    }
+    if told := [f"{count:,} {end}" for end, count in ends.items() if count]:
+        source = f"before window {window}" if window else "the warm-up"
+        words = f"Of {old['count']:,} {what} left over from {source}, {' and '.join(told)}."
+        harmed = old["dropped"] + _DELAYED * max(stuck, old["late"])
+        yield "carried over", harmed / (old["count"] + fates["offered"]), words

@@ -1,0 +1,97 @@
+"""The devices whose packets can never arrive, found without running the scenario."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+from math import dist, log2, log10
+from typing import NamedTuple
+
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.radio.nodes import RadioNode
+from gridtick.models.radio import lte
+from gridtick.protocol.packets import Packet
+from gridtick.scenarios.build import air
+from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.checking import listed
+
+_HOP_LIMIT = Packet(0, 0, 0, 0, 0, 0, 0, b"").hop_limit
+_BEST_FADE_DB = 10  # a Rayleigh gain passes this once in 22,000
+_HOPELESS = 0.999  # our assumption: the block errors, after every HARQ attempt, of a dead link
+
+
+class Unreachable(NamedTuple):
+    devices: int
+    why: list[str]  # sentences
+
+
+def unreachable(plan: Plan) -> dict[str, Unreachable]:
+    """By traffic group."""
+    paths, found = _Paths(plan), {}
+    for group in plan.groups:
+        by_cause: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for origin, end in plan.ends[group.name]:
+            for cause, detail in islice(paths.breaks(origin, end), 1):
+                by_cause[cause].append(((end if group.from_centre else origin).name, detail))
+        why = [
+            f"No {group.name} packet can arrive {'at' if group.from_centre else 'from'} "
+            f"{listed([name for name, _ in cases])}: {cases[0][1]}."
+            for cases in by_cause.values()
+        ]
+        found[group.name] = Unreachable(sum(map(len, by_cause.values())), why)
+    return found
+
+
+class _Paths:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.rows = {row.name: row for row in plan.layout}
+        self.radios = {a.name: a for a in plan.world.agents if isinstance(a, RadioNode)}
+        self.weak_links = cache(self._weak_links)
+        self.too_long: dict[tuple[int, int], bool] = {}  # by first and last switch
+
+    def breaks(self, origin: Agent, end: Agent) -> Iterator[tuple[str, str]]:
+        """Each kind of break on the way, with this path's own figures."""
+        yield from (("radio", words) for words in self.weak_links(origin.name, True))
+        if sdn := self.plan.sdn:
+            ends = sdn.routes.hosts[origin.id][0], sdn.routes.hosts[end.id][0]
+            if ends not in self.too_long:
+                beyond = islice(sdn.path(origin.id, end.id), _HOP_LIMIT - 1, None)
+                self.too_long[ends] = len(sdn.switches) >= _HOP_LIMIT and any(beyond)
+            if self.too_long[ends]:
+                first, last = (self.plan.world.agents[id].name for id in ends)
+                limit = f"the {_HOP_LIMIT - 1} switches that a packet can cross"
+                yield "hops", f"the path from {first} to {last} is longer than {limit}"
+        yield from (("radio", words) for words in self.weak_links(end.name, False))
+
+    def _weak_links(self, name: str, up: bool) -> list[str]:
+        """Between that agent and its eNB."""
+        row = self.rows.get(name)
+        if row is None or not row.parent:
+            return []
+        node, above = self.radios[name], self.weak_links(row.parent, up)
+        if up and node.uplink_sender:
+            snr_db = node.uplink_sender.stream.snr_db
+        elif not up and node.downlink_receiver:
+            snr_db = node.downlink_receiver.snr_db
+        else:  # it is wired
+            return above
+        if self._carries(snr_db, up):
+            return above
+        parent = self.rows[row.parent]
+        metres = dist((row.x_m, row.y_m), (parent.x_m, parent.y_m))
+        return [
+            f"{name} is {metres:,.0f} m from {row.parent}, and its {'up' if up else 'down'}link's "
+            f"SNR of {snr_db:.0f} dB is too low to carry anything"
+        ]
+
+    def _carries(self, snr_db: float, up: bool) -> bool:
+        """At best: with no interference, the whole carrier, and the kindest fade."""
+        radio = self.plan.scenario.radio
+        if radio is None or snr_db > 0:
+            return True
+        snr_db += _BEST_FADE_DB * (radio.channel.fading != "none")
+        if up and air.frame_structure(radio).harq:
+            return lte.block_error(1, snr_db + 10 * log10(lte.HARQ_ATTEMPTS)) < _HOPELESS
+        snr = 10 ** (snr_db / 10) / (radio.rb_groups if up else 1)
+        return radio.rb_groups * air.group_bytes(radio) * log2(1 + snr) >= 1
