@@ -292,7 +292,7 @@ def own_scheduler(tmp_path, body):
         ("def setup(self): self.curve = []", "`self.curve` is gridtick's"),
         ("def setup(self): self.turns = (n for n in [1])", "Own: its state cannot be saved"),
         ("pass\nclass Other:", "Own has no `decide`"),
-        ("import a_sibling", "a file travels alone"),
+        ("import a_sibling", "No module named 'a_sibling'"),
     ],
 )
 def test_a_common_mistake_is_refused_before_the_run(tmp_path, body, reason):

@@ -199,7 +199,8 @@ def test_on_ray_a_point_has_a_time_limit_and_must_fit_in_memory(shared_ray):
     assert (
         "time limit of 0.3 s" in sweep(vary, placement="packed", time_limit="0.3 s").failures[0, -1]
     )
-    assert "Ray has" in sweep(vary, placement="packed", memory_mb=10**9).failures[0, -1]
+    with pytest.raises(gridtick.InputError, match="--memory-mb 1000000000: no node has"):
+        sweep(vary, placement="packed", memory_mb=10**9)
 
 
 def test_on_ray_classes_can_be_given_as_objects(shared_ray, tmp_path, monkeypatch):

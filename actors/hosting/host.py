@@ -38,8 +38,7 @@ class Host(Endpoint):
     @rare_collections()
     def load(self, share: HostSetup) -> int:
         """Returns the time of its first event."""
-        for module in share.modules:
-            usercode.install(module)
+        usercode.provide(share.modules)
         self.kernel = HostedKernel(pickle.loads(share.world), share.hosts, share.tracing)
         self.connect(share.addresses)
         tti_ns = share.paced_tti_ns

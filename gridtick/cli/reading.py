@@ -1,4 +1,4 @@
-"""The commands that read a run folder. None of them runs code from it."""
+"""The commands that read a run folder. None of them runs code from it, unless told to."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from gridtick.cli.common import Folder, console, errors
+from gridtick.cli.common import Folder, console, errors, progress_display
 from gridtick.models.errors import InputError
 from gridtick.recording.folder import Result
 
@@ -51,12 +51,21 @@ def explain(
     ] = None,
     window: Annotated[str | None, Option(metavar="NAME", help="Chooses within a window.")] = None,
     as_json: Json = False,
+    run_code: Annotated[
+        bool, Option("--run-code", help="Lets a sweep's point run its own classes again.")
+    ] = False,
 ) -> None:
-    """Tells where every nanosecond of one packet's delay went."""
+    """Tells where every nanosecond of one packet's delay went. A sweep's point is run again."""
     result = Result(folder)
     from gridtick.inspecting import explaining
 
     with _reading(folder):
+        if result.summary["run"]["trace"] == "summary":
+            from gridtick.studies import rerunning
+
+            if rerunning.is_point(result):
+                with progress_display() as progress:
+                    result = rerunning.with_rows(result, run_code, progress)
         story = explaining.explain(result, packet, group, window)
     print(json.dumps(asdict(story)) if as_json else "\n".join(explaining.in_words(story)))
 

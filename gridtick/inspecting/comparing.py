@@ -58,7 +58,7 @@ def settings(one: Result, other: Result) -> Pairs:
 
 def inputs(one: Result, other: Result) -> list[str]:
     """The input files that have one name in both runs, but other contents."""
-    names = (path.relative_to(one.folder) for path in sorted(one.folder.glob("inputs/*")))
+    names = (path.relative_to(one.folder) for path in sorted(one.folder.glob("inputs/**/*")))
     return [
         name.as_posix()
         for name in names

@@ -4,11 +4,13 @@ import fcntl
 import json
 import os
 import shutil
+import tokenize
 import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
+from io import BytesIO
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -114,6 +116,13 @@ class Copier:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.copies: dict[str, str] = {}
+
+    def keep(self, name: str, path: str, source: str) -> None:
+        """A module that a user's file imports, which must stand beside it under its own name."""
+        copy = self.folder / INPUTS / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(source, tokenize.detect_encoding(BytesIO(source.encode()).readline)[0])
+        self.copies[path] = f"{INPUTS}/{name}"
 
     def __call__(self, path: str) -> str:
         if path not in self.copies:

@@ -41,7 +41,7 @@ class Checkpoints:
         self.path = folder / CHECKPOINT
         sources = [module.source for module in plan.modules]
         digest = hashlib.sha256(repr((code_fingerprint(), not why_not(), sources)).encode())
-        for path in (folder / SCENARIO, *sorted((folder / INPUTS).glob("*"))):
+        for path in (folder / SCENARIO, *sorted(filter(Path.is_file, (folder / INPUTS).glob("*")))):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         self.header = f"gridtick checkpoint {digest.hexdigest()}\n".encode()

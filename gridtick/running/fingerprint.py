@@ -10,7 +10,7 @@ from pathlib import Path
 @cache
 def code_fingerprint() -> str:
     root, digest = Path(__file__).parents[1], hashlib.sha256()
-    for package in ("protocol", "models", "actors", "scenarios", "recording"):
+    for package in ("protocol", "models", "actors", "scenarios", "recording", "running"):
         for path in sorted((root / package).rglob("*.py")):
             digest.update(path.read_bytes())
     digest.update(repr((sys.version_info[:2], version("numpy"), version("msgspec"))).encode())

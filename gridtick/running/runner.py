@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from gridtick import compiled
-from gridtick.actors.hosting import cluster, placement
+from gridtick.actors.hosting import cluster, placement, usercode
 from gridtick.models.errors import InputError, RunError
 from gridtick.recording import folder as names
 from gridtick.recording.files import atomic, write_csv, write_json
@@ -20,6 +20,7 @@ from gridtick.scenarios.build import learning
 from gridtick.scenarios.build.network import build
 from gridtick.scenarios.build.plan import LayoutRow, Plan
 from gridtick.scenarios.inputs import scheduler_tables
+from gridtick.scenarios.plugins import sources
 from gridtick.scenarios.schema import loading
 from gridtick.scenarios.schema.tables import Scenario
 from gridtick.version import VERSION
@@ -36,6 +37,7 @@ def silent(stage: str, done: float, total: float) -> None:
     pass
 
 
+@usercode.providing()
 def run(
     scenario: Source,
     settings: Mapping[str, Any] | None = None,
@@ -60,6 +62,7 @@ def run(
     return result if out is None else _with_report(result)
 
 
+@usercode.providing()
 def resume(
     folder: str | Path,
     *,
@@ -165,7 +168,10 @@ class Runner:
     def write_scenario(self) -> None:
         try:
             self._write_summary("interrupted", {})
-            tree = loading.map_paths(loading.as_tree(self.plan.scenario), names.Copier(self.folder))
+            copier = names.Copier(self.folder)
+            for name, module in sources.files(self.plan.modules).items():
+                copier.keep(name, module.path, module.source)
+            tree = loading.map_paths(loading.as_tree(self.plan.scenario), copier)
             with atomic(self.folder / names.SCENARIO) as draft:
                 draft.write_text(loading.to_toml(tree), "utf-8")
         except OSError as error:  # without these there is nothing to resume

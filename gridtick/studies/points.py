@@ -21,11 +21,11 @@ import cloudpickle
 
 from gridtick.actors.hosting import usercode
 from gridtick.models.errors import InputError, RunError
-from gridtick.recording.folder import SCENARIO, SERIES, SUMMARY
+from gridtick.recording.folder import INPUTS, SCENARIO, SERIES, SUMMARY
 from gridtick.running.fingerprint import code_fingerprint
 from gridtick.running.options import Options
 from gridtick.running.runner import checked_plan, run_loaded
-from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.plugins import classes, sources
 from gridtick.scenarios.schema import loading
 
 Files = dict[str, bytes]
@@ -53,8 +53,7 @@ class Variant:
 
 def _arrived(modules: list[usercode.Module], pickled: bytes) -> Variant:
     """A class is pickled as a name in its module, so the module must be there first."""
-    for module in modules:
-        usercode.install(module)
+    usercode.provide(modules)
     return Variant(**pickle.loads(pickled))
 
 
@@ -74,9 +73,12 @@ class Inputs:
 
 
 def variant_of(
-    source: Any, settings: dict[str, Any], values: dict[str, Any], inputs: Inputs
+    source: Any, settings: dict[str, Any], values: dict[str, Any], inputs: Inputs, here: bool
 ) -> Variant:
-    """Raises InputError, so that a sweep with a bad value is refused before any of it runs."""
+    """Raises InputError, so that a sweep with a bad value is refused before any of it runs.
+
+    If it is to be built `here`, it gets the modules that this process holds, and not their files.
+    """
     scenario = loading.load(source, {**settings, **values})
     try:
         plan = checked_plan(scenario)
@@ -94,7 +96,8 @@ def variant_of(
     tree = loading.map_paths(loading.as_tree(scenario.model_copy(update={"sweep": None})), name_of)
     written = json.dumps(tree, default=str, ensure_ascii=False)
     given = classes.given_classes(written)
-    code = [module.source for module in plan.modules]
+    code = [text for module in plan.modules for text in (module.name, module.source)]
+    code += sources.doubts(plan.modules) if here else []
     code += [classes.identity(kind) for kind in (*given, *_imported_classes(written))]
     about = {key: value for key, value in tree.items() if key not in ("seed", "description")}
     text = json.dumps([about, code, code_fingerprint()], sort_keys=True, default=str)
@@ -111,7 +114,7 @@ def variant_of(
 
 
 def _imported_classes(written: str) -> list[type]:
-    """Those named as "package.module:Class". Their source does not travel, but it can change."""
+    """Those named as "package.module:Class". One that is installed can change too."""
     names = re.findall(r'"([\w.]+):(\w+)"', written)
     found = (getattr(sys.modules.get(module), name, None) for module, name in names)
     return [kind for kind in found if isinstance(kind, type)]
@@ -152,10 +155,8 @@ def run_point(
     with TemporaryDirectory(prefix="gridtick-point-") as scratch:
         folder = Path(scratch, "run")
         try:
-            with _time_limit(limit_s, disposable):
+            with _time_limit(limit_s, disposable), sources.pinned(variant.modules):
                 _write(Path(scratch), variant.inputs)
-                for module in variant.modules:
-                    usercode.install(module)
                 for kind in variant.classes:
                     classes.name_of(kind)
                 tree = loading.map_paths(variant.tree, lambda name: str(Path(scratch, name)))
@@ -168,7 +169,8 @@ def run_point(
             return f"it raised an exception:\n{traceback.format_exc()}"
         paths = [path for path in folder.rglob("*") if path.is_file()]
         if options.trace == "summary":
-            paths = [folder / name for name in (SCENARIO, SUMMARY, SERIES)]
+            kept = (SCENARIO, SUMMARY, SERIES, INPUTS)
+            paths = [path for path in paths if path.relative_to(folder).parts[0] in kept]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
@@ -178,10 +180,25 @@ def _write(folder: Path, files: Files) -> None:
         (folder / name).write_bytes(data)
 
 
-def store(folder: Path, files: Files) -> None:
-    """A point's folder appears whole, or not at all."""
+def store(folder: Path, files: Files, shared: Path) -> None:
+    """A point's folder appears whole, or not at all. Its inputs are hard links into `shared`."""
     draft = folder.with_name(f".{folder.name}.tmp")
     shutil.rmtree(draft, ignore_errors=True)
-    _write(draft, files)
+    _write(draft, {name: data for name, data in files.items() if not name.startswith(INPUTS)})
+    for name, data in files.items():
+        if name.startswith(INPUTS):
+            _link(draft / name, data, shared / hashlib.sha256(data).hexdigest()[:16])
     shutil.rmtree(folder, ignore_errors=True)
     draft.rename(folder)
+
+
+def _link(path: Path, data: bytes, original: Path) -> None:
+    for each in (path, original):
+        each.parent.mkdir(parents=True, exist_ok=True)
+    if not original.exists() or original.read_bytes() != data:  # a link to it may have been edited
+        original.unlink(missing_ok=True)
+        original.write_bytes(data)
+    try:
+        path.hardlink_to(original)
+    except OSError:  # a file system with no links, or no more for this file
+        path.write_bytes(data)

@@ -4,16 +4,17 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Si
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import product
-from math import prod
+from math import inf, prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridtick import compiled
+from gridtick.actors.hosting import usercode
 from gridtick.actors.hosting.cluster import check_kept, check_reachable, ray_at
 from gridtick.models.errors import InputError, RunError
 from gridtick.models.units import parse_time
 from gridtick.recording.files import write_json
-from gridtick.recording.folder import Result, locked
+from gridtick.recording.folder import INPUTS, Result, locked
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.statistics import Statistics
 from gridtick.running.options import Options, local_cores
@@ -54,6 +55,7 @@ class Point:
         return self.variant.repeatable and self.result() is not None
 
 
+@usercode.providing()
 def sweep(
     scenario: Source,
     vary: Mapping[str, Sequence[Any]] | None = None,
@@ -89,7 +91,7 @@ def sweep(
     folder = Path(out)
     check_kept(folder)
     points, metrics = _points(
-        scenario, dict(settings or {}), vary or {}, seeds, metrics, folder, trace
+        scenario, dict(settings or {}), vary or {}, seeds, metrics, folder, options
     )
     if options.address:
         check_reachable(options.address)
@@ -120,7 +122,7 @@ def _points(
     seeds: int | None,
     metrics: Sequence[str],
     folder: Path,
-    trace: str,
+    options: Options,
 ) -> tuple[list[Point], Sequence[str]]:
     """The points, and the metrics to show."""
     for key, values in vary.items():
@@ -157,12 +159,12 @@ def _points(
         blank = Statistics(checked_plan(first)).summary(zeros=True)
         blank["run"] = dict.fromkeys(("agents", "events", "wall_s", "cpu_s"), 0)
         verdict.check_keys(dict.fromkeys(metrics, Bound(min=0)), blank, "--metric ")
-    points, inputs = [], Inputs()
+    points, inputs, here = [], Inputs(), options.placement != "packed"
     for values, labels in zip(product(*grid.values()), product(*shown.values()), strict=True):
-        variant = variant_of(source, settings, dict(zip(grid, values, strict=True)), inputs)
+        variant = variant_of(source, settings, dict(zip(grid, values, strict=True)), inputs, here)
         row = dict(zip(grid, labels, strict=True))
         for seed in range(first.seed, first.seed + seeds):
-            name = f"{variant.fingerprint}-{trace}-{seed}"
+            name = f"{variant.fingerprint}-{options.trace}-{seed}"
             points.append(Point(variant, row, seed, folder / "points" / name))
     return points, metrics
 
@@ -190,7 +192,7 @@ def _claimed(folder: Path) -> Iterator[None]:
 
 def _store(point: Point, files: Files) -> None:
     try:
-        store(point.folder, files)
+        store(point.folder, files, point.folder.parents[1] / INPUTS)
     except OSError as error:
         raise RunError(f"cannot write to {point.folder}: {error.strerror}") from None
 
@@ -215,7 +217,14 @@ def _as_tasks(
     import ray
     from ray.exceptions import RayError, RayTaskError
 
-    largest = max(node["Resources"].get("memory", 0) for node in ray.nodes() if node["Alive"])
+    # With no node that takes tasks, an autoscaler has yet to start one, of a size unknown.
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    largest = max((node.get("memory", 0) for node in nodes if node.get("CPU")), default=inf)
+    if memory_mb and memory_mb << 20 > largest:
+        raise InputError(
+            f"--memory-mb {memory_mb}: no node has that much for tasks; "
+            f"the largest has {int(largest) >> 20:,} MB"
+        )
     inline = replace(options, placement="inline", workers=None, address=None)
     task = ray.remote(run_point)
     shipped: dict[str, Any] = {}
@@ -231,7 +240,7 @@ def _as_tasks(
                 point = waiting.pop()
                 variant = point.variant
                 memory = memory_mb << 20 if memory_mb else variant.memory_bytes
-                if memory > largest and not options.address:
+                if memory > largest:
                     yield point, f"it needs {memory >> 20:,} MB, and Ray has {int(largest) >> 20:,}"
                     continue
                 if variant.fingerprint not in shipped:
@@ -256,6 +265,8 @@ def _as_tasks(
 def _tabulate(
     points: list[Point], folder: Path, missing: Mapping[Path, Point], metrics: Sequence[str]
 ) -> "SweepResult":
+    from polars.exceptions import PolarsError
+
     from gridtick.studies.tables import SweepResult, results_table
 
     rows = []
@@ -278,5 +289,11 @@ def _tabulate(
         rows.append(row)
     keys = list(points[0].cells)
     swept = SweepResult(folder, keys, results_table(rows), len(missing), metrics, list(notes))
-    swept.write()
+    try:
+        swept.write()
+    except (OSError, PolarsError) as error:
+        raise RunError(
+            f"cannot write to {folder}: {getattr(error, 'strerror', None) or error}. "
+            "The points are kept, so the same command writes the tables once that is mended."
+        ) from None
     return swept

@@ -15,7 +15,7 @@ from gridtick.models.sdn.training import Policy
 from gridtick.protocol.catalogue import MESSAGES
 from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.build.wired import SdnNetwork
-from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.plugins import sources
 from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Scenario, Signal, SignalName
 
 A = TypeVar("A", bound=Agent)
@@ -57,6 +57,7 @@ class Plan:
     centre_stride: int = 1
     modules: list[Module] = field(default_factory=list)
     policy: Policy | None = None
+    _used: set[type] = field(default_factory=set)
     _checked: set[type] = field(default_factory=set)
 
     @property
@@ -74,7 +75,15 @@ class Plan:
 
     def uses(self, kind: type) -> None:
         """Notes a class that may be a user's, whose source must then travel."""
-        self.modules += [each for each in classes.modules_of(kind) if each not in self.modules]
+        if kind in self._used or kind.__module__.startswith("gridtick."):
+            return
+        self._used.add(kind)
+        known = {each.name: each for each in self.modules}
+        for new in sources.of_class(kind):
+            old = known.setdefault(new.name, new)
+            if old.source != new.source:
+                raise InputError(f"{old.path} and {new.path} are both imported as {new.name}")
+        self.modules = list(known.values())
 
     def check_state(self, policy: object) -> None:
         """Or an inline run would fail only at its first checkpoint. One of each class will do."""

@@ -3,24 +3,21 @@
 import importlib
 import inspect
 import sys
-import tokenize
 import traceback
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from hashlib import sha256
-from pathlib import Path
 from secrets import token_hex
 from typing import Any, ClassVar, TypeVar, get_origin, get_type_hints
 
 from pydantic import Field, PydanticUserError, create_model
 
-from gridtick.actors.hosting import usercode
 from gridtick.models.errors import InputError
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.sdn.balancing import Balancer
 from gridtick.scenarios.checking import Table, suggest
+from gridtick.scenarios.plugins import sources
 
 T = TypeVar("T")
 
@@ -40,7 +37,9 @@ def given_classes(text: str) -> list[type]:
 
 
 def identity(kind: type) -> str:
-    """Changes when the class does. One with no source to read is never the same twice."""
+    """Changes when the class does. One that its source does not settle is never the same twice."""
+    if "<locals>" in kind.__qualname__:  # it depends on its function's arguments
+        return token_hex()
     try:
         return inspect.getsource(inspect.getmodule(kind) or kind)
     except (OSError, TypeError):
@@ -89,44 +88,15 @@ def _derives(kind: object, base: type) -> bool:
 
 
 def _import(where: str) -> Any:
+    # As `python -m` does, so that the command and the API find the same modules.
+    if "" not in sys.path:
+        sys.path.append("")
     try:
-        if not where.endswith(".py"):
-            # As `python -m` does, so that the command and the API find the same modules.
-            if "" not in sys.path:
-                sys.path.append("")
-            return importlib.import_module(where)
-        source = _read(where)
-        name = f"gridtick_user_{sha256(source.encode()).hexdigest()[:12]}"
-        return usercode.install(usercode.Module(name, where, source))
+        return importlib.import_module(sources.provide(where))
     except Exception as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == where]
         line = f", line {frames[-1].lineno}" if frames else ""
-        text = f"cannot load {where}{line}: {type(error).__name__}: {error}"
-        if isinstance(error, ModuleNotFoundError) and frames:
-            text += "; a file travels alone, so it can import only what is installed"
-        raise ValueError(text) from None
-
-
-def _read(path: str) -> str:
-    with tokenize.open(path) as file:
-        return file.read()
-
-
-def modules_of(kind: type) -> list[usercode.Module]:
-    """The source that a host needs for the class: single files, not installed packages."""
-    modules = []
-    for name in dict.fromkeys(each.__module__ for each in reversed(kind.__mro__)):
-        module = sys.modules.get(name)
-        path = getattr(module, "__file__", None) or ""
-        alone = "." not in name and not hasattr(module, "__path__")
-        if (
-            alone
-            and Path(path).suffix == ".py"
-            and name not in ("__main__", *sys.stdlib_module_names)
-        ):
-            source = getattr(module, "__source__", None) or _read(path)
-            modules.append(usercode.Module(name, path, source))
-    return modules
+        raise ValueError(f"cannot load {where}{line}: {type(error).__name__}: {error}") from None
 
 
 def options_of(kind: type, base: type[Table] = Table) -> type[Table]:

@@ -14,7 +14,7 @@ import cloudpickle
 import msgspec
 from msgspec import Struct
 
-_HOME = "gridtick_struct_"
+HOME = "gridtick_struct_"
 _CONFIG = ("tag", "tag_field", "array_like", "frozen", "eq", "order", "omit_defaults")
 _SOURCE = """\
 import pickle, msgspec
@@ -43,11 +43,11 @@ def within(hint: Any, above: tuple[type, ...] = ()) -> list[type[Struct]]:
 def give_home(kind: type[Struct]) -> None:
     if _homeless(kind):
         source = _SOURCE.format(name=kind.__name__, recipe=cloudpickle.dumps(_recipe(kind)))
-        name = _HOME + sha256(source.encode()).hexdigest()[:12]
+        name = HOME + sha256(source.encode()).hexdigest()[:12]
         module = sys.modules[name] = ModuleType(name)
         vars(module).update(__file__=f"{name}.py", __source__=source)
         kind.__module__, kind.__qualname__ = name, kind.__name__
-    if kind.__module__.startswith(_HOME):  # a notebook's cell that is run again makes a twin
+    if kind.__module__.startswith(HOME):  # a notebook's cell that is run again makes a twin
         setattr(sys.modules[kind.__module__], kind.__name__, kind)
 
 

@@ -77,6 +77,16 @@ def map_paths(value: Any, change: Callable[[str], str], key: str = "") -> Any:
     return value
 
 
+def users_classes(value: Any, key: str = "") -> list[str]:
+    """The classes that a scenario names, other than those that are built in."""
+    if isinstance(value, dict):
+        return [each for name, inner in value.items() for each in users_classes(inner, name)]
+    if isinstance(value, list):
+        return [each for inner in value for each in users_classes(inner, key)]
+    named = isinstance(value, str) and key.rpartition(".")[2] in _CLASS_KEYS and ":" in value
+    return [value] if named else []
+
+
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
     return map_paths(value, lambda path: str(folder / expanduser(path)), key)
 

@@ -1,5 +1,6 @@
 """A scenario's traffic tables, and the models that they stand for."""
 
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -46,9 +47,15 @@ def model_of(table: TrafficTable) -> type[Traffic]:
     return classes.find(table.model, MODELS, Traffic)
 
 
+@cache
+def _found(options: type[TrafficTable], name: str) -> type[Traffic]:
+    """Each class has its own `options`, so a user's files are not read again for each device."""
+    return classes.find(name, MODELS, Traffic)
+
+
 def make(table: TrafficTable, rng: np.random.Generator, start_ns: int) -> Traffic:
     if not isinstance(table, Capture):
-        return classes.configured(model_of(table)(rng, start_ns), table)
+        return classes.configured(_found(type(table), table.model)(rng, start_ns), table)
     recording = captures.read(table.file, table.source)
     start_ns += table.offset + (int(rng.integers(table.spread)) if table.spread else 0)
     times_ns = recording.times_ns

@@ -1,0 +1,36 @@
+"""A sweep keeps only a point's summary. Its rows come from running it again."""
+
+from gridtick.models.errors import InputError, RunError
+from gridtick.recording.folder import SCENARIO, Result
+from gridtick.running.runner import Progress, run
+from gridtick.scenarios.schema.loading import users_classes
+from gridtick.studies.sweeping import MARKER
+
+
+def is_point(result: Result) -> bool:
+    return (result.folder.resolve().parent.parent / MARKER).exists()
+
+
+def with_rows(point: Result, run_code: bool, progress: Progress) -> Result:
+    """The same run with its tables, in a passing folder."""
+    # From the scenario, since that is what would be run.
+    if "openflow" in point.scenario.get("sdn", {}):
+        raise InputError(
+            f"{point.folder} used a real controller, so it cannot be repeated; "
+            "sweep with --trace packets"
+        )
+    if "base" in point.scenario:
+        raise InputError(f"{point.folder / SCENARIO} has a `base`, so no sweep wrote it")
+    if (named := users_classes(point.scenario)) and not run_code:
+        raise InputError(
+            f"this point has to be run again, which runs its code ({', '.join(named)}); "
+            "if you trust it, add --run-code"
+        )
+    again = run(point.folder / SCENARIO, placement="inline", progress=progress)
+    if again.summary["digest"] != point.summary["digest"]:
+        raise RunError(
+            f"running {point.folder} again gave the digest {again.summary['digest']}, not "
+            f"{point.summary['digest']}, so its packets are not the point's. Its code, its inputs "
+            "or gridtick may have changed; run the sweep again"
+        )
+    return again
