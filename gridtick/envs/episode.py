@@ -79,13 +79,13 @@ class Episode:
 
 
 class _Installer:
-    """Unpickling this installs a user's file, so that a new process can find its classes."""
+    """Unpickling this provides a user's files, so that a new process can find their classes."""
 
-    def __init__(self, module: usercode.Module) -> None:
-        self.module = module
+    def __init__(self, modules: list[usercode.Module]) -> None:
+        self.modules = modules
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return usercode.install, (self.module,)
+        return usercode.provide, (self.modules,)
 
 
 class Episodes:
@@ -102,7 +102,7 @@ class Episodes:
         self.episode: Episode | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return [_Installer(module) for module in self.plan.modules], vars(self)
+        return _Installer(self.plan.modules), vars(self)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         vars(self).update(state[1])
