@@ -43,6 +43,7 @@ class MindSettings:
     service_ns: int
     queue_limit: int
     patience_ns: int  # for an answer, before an echo; and for the echo's reply, before giving up
+    poll_patience_ns: int  # for the replies to a poll
     stale_ns: int  # a message that has waited this long would be answered too late for its switch
 
 
@@ -239,7 +240,7 @@ class Mind(Agent):
         self.polling[self.poll_xid] = job
         for row in self.live:
             self.channels[row.number].polls.send(LoadPoll(self.poll_xid))
-        self.context.set_timer(now + self.settings.patience_ns, "poll_over", self.poll_xid)
+        self.context.set_timer(now + self.settings.poll_patience_ns, "poll_over", self.poll_xid)
 
     def _on_load_reply(self, now: int, sender: int, reply: LoadReply) -> None:
         job = self.polling.get(reply.xid)

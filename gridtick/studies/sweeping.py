@@ -1,5 +1,6 @@
 """Runs a scenario for every combination of some keys' values, over several seeds."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Sized
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from gridtick.recording.summary.statistics import Statistics
 from gridtick.running.options import Options, local_cores
 from gridtick.running.runner import Progress, Source, checked_plan, silent
 from gridtick.scenarios.dotted import flattened
-from gridtick.scenarios.schema import loading
+from gridtick.scenarios.schema import effect, loading
 from gridtick.scenarios.schema.tables import Bound, Sweep
 from gridtick.studies.points import Files, Inputs, Variant, run_point, store, variant_of
 
@@ -155,6 +156,7 @@ def _points(
         shown[key] = short if len(set(short)) == len(short) else cells(values)
         if len(set(shown[key])) < len(values):
             raise InputError(f"{key}: has the same value twice")
+    _refuse_idle(source, settings, grid)
     if metrics := metrics or own.metrics:
         blank = Statistics(checked_plan(first)).summary(zeros=True)
         blank["run"] = dict.fromkeys(("agents", "events", "wall_s", "cpu_s"), 0)
@@ -167,6 +169,19 @@ def _points(
             name = f"{variant.fingerprint}-{options.trace}-{seed}"
             points.append(Point(variant, row, seed, folder / "points" / name))
     return points, metrics
+
+
+def _refuse_idle(source: Source, settings: dict[str, Any], grid: dict[str, list[Any]]) -> None:
+    """A key that has no effect at any point would give one result under many names."""
+    reasons = dict.fromkeys(grid, "")
+    for values in product(*grid.values()):
+        if not reasons:
+            return
+        scenario = loading.load(source, settings | dict(zip(grid, values, strict=True)))
+        idle = effect.idle_settings(scenario)
+        reasons = {key: why for key in reasons if (why := effect.why_idle(key, idle))}
+    for key, why in reasons.items():
+        raise InputError(f"{key}: has no effect at any point of this sweep, since {why}")
 
 
 def _plain(value: Any) -> Any:
@@ -270,7 +285,7 @@ def _tabulate(
     from gridtick.studies.tables import SweepResult, results_table
 
     rows = []
-    notes: dict[str, None] = {}
+    notes: Counter[str] = Counter()
     for point in points:
         error = missing.get(point.folder, point).error  # equal scenarios share a run
         status = "missing" if error is None else "failed"
@@ -279,7 +294,7 @@ def _tabulate(
             unmet = [line for line in result.summary["verdict"] if line.startswith("Expectation")]
             troubles = result.summary["troubles"]
             row |= {"ok": result.ok and not troubles, "error": " ".join(troubles + unmet) or None}
-            notes |= dict.fromkeys(result.summary["notes"])
+            notes.update(result.summary["notes"])
             row |= {"folder": point.folder.relative_to(folder).as_posix()}
             row |= {
                 key: value
@@ -288,7 +303,12 @@ def _tabulate(
             }
         rows.append(row)
     keys = list(points[0].cells)
-    swept = SweepResult(folder, keys, results_table(rows), len(missing), metrics, list(notes))
+    # A setting that only some points use is no mistake.
+    complete = sum(row["status"] == "complete" for row in rows)
+    told = [
+        note for note, runs in notes.items() if effect.NO_EFFECT not in note or runs == complete
+    ]
+    swept = SweepResult(folder, keys, results_table(rows), len(missing), metrics, told)
     try:
         swept.write()
     except (OSError, PolarsError) as error:

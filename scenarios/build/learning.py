@@ -56,7 +56,10 @@ def _expected_flows(plan: Plan, sdn: Sdn) -> Flows:
         each = traffic.packets_per_second(table.traffic)
         if sdn.install_rules and (not sdn.idle_timeout or each * sdn.idle_timeout > SECOND):
             each = min(each, SECOND / (sdn.hard_timeout or scenario.duration))
-        misses = each * len(group.devices) * (sdn.switches // 2 + 1)
+        hops = sdn.switches // 2 + 1
+        if sdn.topology and plan.sdn and (ends := plan.ends[group.name]):
+            hops = len(list(plan.sdn.path(*(agent.id for agent in ends[0]))))
+        misses = each * len(group.devices) * hops
         rate, qos = rate + misses, qos + misses * table.critical
     if not rate:
         return sdn.flows.model_copy(update={"rate": 1.0})

@@ -15,14 +15,14 @@ from gridtick.scenarios.build.script import Script
 from gridtick.scenarios.build.sdn import build_sdn, introduce
 from gridtick.scenarios.build.senders import Stream
 from gridtick.scenarios.build.wired import SdnNetwork
-from gridtick.scenarios.schema import traffic
+from gridtick.scenarios.schema import effect, traffic
 from gridtick.scenarios.schema.tables import Scenario
 
 
 @rare_collections()
 def build(scenario: Scenario) -> Plan:
     """The plan is ready to run once `learning.prepare` has given `rl` its policy."""
-    plan = Plan(scenario)
+    plan = Plan(scenario, notes=effect.notes(scenario))
     radio = RadioBuilder(plan, scenario.radio) if scenario.radio else None
     net = radio.net if radio else RadioNetwork()
     streams = senders.streams_of(scenario, net)

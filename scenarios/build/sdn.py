@@ -139,12 +139,13 @@ def _mind(plan: Plan, sdn: Sdn, switches: int, far_ns: list[int]) -> Mind:
         balancer = kind(table, switches, scalar_stream(plan.scenario.seed, "balancer"))
     classes.set_up(balancer, options)
     plan.check_state(balancer)
-    one_way_ns = max(delay_ns, plan.slowest_ns("poll", sdn.controller_delay)) + max(far_ns)
+    poll_ns = plan.slowest_ns("poll", sdn.controller_delay)
     settings = MindSettings(
         None if balancer.strict else (sdn.weights[0], sdn.weights[1]),
         sdn.mind_service,
         sdn.mind_queue,
-        sdn.controller_timeout + 2 * one_way_ns,
+        sdn.controller_timeout + 2 * (delay_ns + max(far_ns)),
+        sdn.controller_timeout + 2 * (poll_ns + max(far_ns)),
         sdn.switch_retry * sdn.switch_attempts * 3 // 4,
     )
     return plan.add(Mind(plan.context("mind"), balancer, settings), _WITH_SDN)

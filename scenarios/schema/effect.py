@@ -1,0 +1,257 @@
+"""Which settings can have no effect on a scenario's results, and why."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
+
+from gridtick.models.radio.schedulers import SCHEDULERS
+from gridtick.models.sdn.balancers import BALANCERS
+from gridtick.models.sdn.balancers.paper import Learned
+from gridtick.models.sdn.balancing import Balancer
+from gridtick.scenarios.checking import listed
+from gridtick.scenarios.dotted import flattened
+from gridtick.scenarios.inputs.sheets import Sheet
+from gridtick.scenarios.inputs.sites import FORM, read_rows
+from gridtick.scenarios.plugins import classes
+from gridtick.scenarios.schema.tables import (
+    RADIO_SIGNALS,
+    Radio,
+    Scenario,
+    Sdn,
+    Senders,
+    Signal,
+    SignalName,
+)
+
+NO_EFFECT = " no effect: "  # in each of `notes`
+_SDN_SIGNALS = [name for name in get_args(SignalName) if name not in ("radio", *RADIO_SIGNALS)]
+_NEVER_POLL = ("late-binding", "expected-delay", "jsq", "rl", "qs")
+_RULE_KEYS = "sdn.idle_timeout sdn.hard_timeout"
+_CONTROL_KEYS = (
+    f"{_RULE_KEYS} sdn.install_rules sdn.hold_packets sdn.balancer sdn.policy sdn.service_rate "
+    "sdn.service sdn.queue_limit sdn.controller_delay sdn.mind_service sdn.mind_queue sdn.weights "
+    "sdn.controller_timeout sdn.switch_attempts sdn.workload signaling.controller signaling.poll"
+)
+#: Keys (as one text with spaces, unless a user's name is in them), and the reason.
+_Idle = Iterator[tuple[str | list[str], str]]
+
+
+def idle_settings(scenario: Scenario) -> dict[str, str]:
+    """The reason for each dotted key, or table of keys, whether the scenario sets it or not."""
+    return _Reading(scenario).idle
+
+
+def why_idle(key: str, idle: Mapping[str, str]) -> str | None:
+    """From `idle_settings`: the reason for that key, or for a table that holds it."""
+    parts = key.split(".")
+    tables = (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+    return next((idle[table] for table in tables if table in idle), None)
+
+
+def notes(scenario: Scenario) -> list[str]:
+    """Names those that differ from their defaults, since a run's scenario.toml spells out all."""
+    reading, by_reason = _Reading(scenario), defaultdict(list)
+    tree = scenario.model_dump(exclude_defaults=True, exclude={"sweep", "expect", "agents"})
+    tree["policies"] = {name: _changed(name, x) for name, x in scenario.policies.items()}
+    for key, value in flattened(tree, lambda table: "model" in table).items():
+        reason = why_idle(key, reading.idle)
+        if reason and key not in reading.in_layout and value != {"model": "none"}:
+            by_reason[reason].append(key)
+    return [
+        f"{listed(keys)} {'have' if keys[1:] else 'has'}{NO_EFFECT}{reason}."
+        for reason, keys in by_reason.items()
+    ]
+
+
+def _changed(policy: str, options: dict[str, Any]) -> dict[str, Any]:
+    kind = (SCHEDULERS | BALANCERS).get(policy)
+    if kind is None:  # a user's class
+        return options
+    return classes.options_of(kind).model_validate(options).model_dump(exclude_defaults=True)
+
+
+def _tiers(radio: Radio) -> Counter[str] | None:
+    """How many radios of each kind its layout lists."""
+    if radio.layout is None:
+        return None
+    try:
+        rows = read_rows(Sheet(radio.layout, FORM), radio.devices)[0]
+    except ValueError:  # building the scenario says what is wrong
+        return None
+    return Counter(row.kind for row in rows.values())
+
+
+class _Reading:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        radio, sdn = scenario.radio, scenario.sdn
+        self.targets = {event.target[0] for event in scenario.events.values()}
+        self.tiers = _tiers(radio) if radio else None
+        #: Keys that need no note: they agree with the layout, or its own notes cover them.
+        self.in_layout: set[str] = set()
+        groups = radio.devices if radio else {}
+        self.listed = bool(self.tiers and self.tiers["sbs"])  # nothing is generated
+        self.groups = {
+            name: group
+            for name, group in groups.items()
+            if (self.tiers[name] if self.tiers and self.listed else group.per_cell or group.count)
+        }
+        self.downlink = bool(scenario.centre.commands) or any(
+            group.to or group.reply_bytes for group in self.groups.values()
+        )
+        self.idle: dict[str, str] = {}
+        for keys, reason in (
+            *(self._radio(radio) if radio else ()),
+            *(self._places(radio) if radio else ()),
+            *(self._sdn(sdn) if sdn else ()),
+            *self._senders(),
+            *self._signaling(),
+            *self._policies(),
+        ):
+            for key in keys.split() if isinstance(keys, str) else keys:
+                self.idle.setdefault(key, reason)
+        self.idle |= dict(self._events())
+
+    def _radio(self, radio: Radio) -> _Idle:
+        if radio.timing == "paper":
+            yield "radio.sr_period", "paper timing has no request occasions"
+        if radio.scheduler == "configured":
+            yield "radio.sr_period signaling.request.loss", "the scheduler takes no requests"
+        if radio.channel.fading == "none":
+            yield "radio.channel.fading_ttis", "there is no fading"
+        if not self.downlink:
+            keys = "radio.downlink_scheduler radio.channel.enb_power_dbm"
+            yield keys, "nothing is sent to a device"
+        if radio.backhaul == "radio":
+            yield "radio.backhaul_latency", "the backhaul is not wired"
+            return
+        channel = ["backhaul_penetration_db", "enb_antenna_dbi", "enb_power_dbm"]
+        channel += [] if self.downlink else ["sbs_power_dbm"]
+        yield ["radio.sbs_queue", *(f"radio.channel.{x}" for x in channel)], "the backhaul is wired"
+
+    def _places(self, radio: Radio) -> _Idle:
+        sites, cells = radio.sites, radio.sites * radio.small_cells
+        if tiers := self.tiers:
+            sites = tiers["enb"]
+            cells = tiers["sbs"] or sites * radio.small_cells
+            yield "radio.sites radio.site_spacing_m", "the layout lists the radios"
+            self.in_layout |= {"radio.sites"} if sites == radio.sites else set()
+        if self.listed:
+            counts = [
+                f"radio.devices.{x}.{key}" for x in radio.devices for key in ("per_cell", "count")
+            ]
+            yield ["radio.small_cells", "radio.positions", *counts], "the layout lists the radios"
+            self.in_layout |= {
+                *counts,
+                *["radio.small_cells"] * (cells == sites * radio.small_cells),
+            }
+        if sites == 1:
+            yield "radio.site_spacing_m radio.channel.interference_floor_db", "there is one site"
+        if cells == sites:
+            yield "radio.positions.sbs_gap_m", "each site has one small cell"
+        if cells == 1:
+            yield "policies.central.reuse_m", "there is one small cell"
+        if cells == 1 and radio.backhaul == "wired":
+            yield "radio.positions.sbs_m", "the one small cell is wired"
+
+    def _sending(self) -> dict[str, Senders]:
+        tables = {**self.groups, **self.scenario.centre.commands}
+        return {n: x for n, x in tables.items() if x.traffic.model != "none" or n in self.targets}
+
+    def _senders(self) -> _Idle:
+        scenario, sending = self.scenario, self._sending()
+        tables = {
+            "radio.devices": scenario.radio.devices if scenario.radio else (),
+            "centre.commands": scenario.centre.commands,
+        }
+        for table, names in tables.items():
+            for name in names:
+                key = f"{table}.{name}"
+                if name not in self.groups and name not in scenario.centre.commands:
+                    keys = ("traffic", "critical", "deadline", "preinstalled", "to", "reply_bytes")
+                    idle = [f"{key}.{each}" for each in keys]
+                    self.in_layout.update(idle if self.listed else ())
+                    yield idle, f"{name} has no devices"
+                elif name not in sending:
+                    yield [f"{key}.deadline", f"{key}.preinstalled"], f"{name} sends nothing"
+                elif not scenario.sdn:
+                    yield [f"{key}.preinstalled"], "there is no SDN"
+        if not scenario.sdn and not self.downlink:
+            yield "centre.latency", "there is no centre, so packets end at the eNB"
+        elif not scenario.radio:
+            yield "centre.latency", "there are no devices, so no packet is carried"
+
+    def _sdn(self, sdn: Sdn) -> _Idle:
+        scenario = self.scenario
+        failures = [event.target for event in scenario.events.values() if event.do == "fail"]
+        if not (sdn.flows.rate or sdn.flows.bursts or "flows" in self.targets):
+            yield "sdn.flows.qos_share", "no flows come from outside"
+            ruled = all(table.preinstalled for table in self._sending().values())
+            if ruled and not failures and not sdn.openflow:
+                yield _CONTROL_KEYS, "no switch ever sends a Packet-in"
+        if sdn.topology:
+            yield "sdn.switches", "the topology gives the switches"
+        else:
+            keys = "sdn.places.mind sdn.places.controllers"
+            yield keys, "without a topology, control messages take the same time from any switch"
+        if not scenario.radio:
+            keys = f"{_RULE_KEYS} sdn.hold_packets sdn.places.enbs"
+            keys += "" if sdn.topology else " sdn.link_latency sdn.places.centre"
+            yield keys, "there are no devices, so no packet is carried"
+        if len(sdn.real) == sdn.controllers:
+            yield f"{_RULE_KEYS} sdn.install_rules sdn.service", "every controller is real"
+        if not sdn.install_rules:
+            yield _RULE_KEYS, "no rules are installed"
+        # With a topology, any name may be a switch's label.
+        if not any(sdn.topology or all(x.startswith("switch-") for x in ends) for ends in failures):
+            yield "sdn.port_timeout", "no switch fails, nor a link between two"
+        balancer = classes.find(sdn.balancer, BALANCERS, Balancer)
+        if balancer.strict:
+            yield "sdn.weights", "the balancer always serves QoS first"
+        if not issubclass(balancer, Learned):
+            yield "sdn.policy", "the balancer is not rl"
+        elif sdn.policy:
+            yield "policies.rl", "sdn.policy has been trained already"
+        if sdn.balancer in _NEVER_POLL:
+            yield "signaling.poll", "the balancer never polls"
+        links = ["controller"] if sdn.balancer in _NEVER_POLL else ["controller", "poll"]
+        if all(self._signal(name).latency is not None for name in links):
+            yield "sdn.controller_delay", "[signaling] sets that latency"
+
+    def _signal(self, name: Any) -> Signal:
+        return self.scenario.signaling.get(name, Signal())
+
+    def _signaling(self) -> _Idle:
+        if not self.scenario.radio:
+            yield [f"signaling.{x}" for x in ("radio", *RADIO_SIGNALS)], "there is no radio network"
+        if not self.scenario.sdn:
+            yield [f"signaling.{name}" for name in _SDN_SIGNALS], "there is no SDN"
+        for key in Signal.model_fields:
+            if all(getattr(self._signal(name), key) is not None for name in RADIO_SIGNALS):
+                yield f"signaling.radio.{key}", "each of the four messages has its own"
+
+    def _policies(self) -> _Idle:
+        radio, sdn, policies = self.scenario.radio, self.scenario.sdn, self.scenario.policies
+        names = [
+            radio.scheduler if radio else None,
+            radio.downlink_scheduler if radio and self.downlink else None,
+            sdn.balancer if sdn else None,
+        ]
+        used = {name.rpartition(":")[2] for name in names if name}
+        for name in {*SCHEDULERS, *BALANCERS, *policies} - used:
+            yield [f"policies.{name}"], f"{name} is not in use"
+        if policies.get("dmq", {}).get("explore_ttis") is not None:
+            yield "policies.dmq.epsilon", "`explore_ttis` says when to explore"
+
+    def _events(self) -> Iterator[tuple[str, str]]:
+        events = self.scenario.events
+        failed_ns = min((x.at for x in events.values() if x.do == "fail"), default=None)
+        for name, event in events.items():
+            if event.do == "restore" and (failed_ns is None or event.at < failed_ns):
+                yield f"events.{name}", "nothing has failed by then"
+            elif event.do == "burst" and (event.packets or 1) == 1:
+                yield f"events.{name}.gap", "the burst has one packet"
+            elif (
+                event.do == "change" and event.target == ["poll"] and "signaling.poll" in self.idle
+            ):
+                yield f"events.{name}", self.idle["signaling.poll"]
