@@ -15,16 +15,17 @@ import gridtick
 from gridtick.envs import MindEnv, RadioEnv
 from gridtick.recording import folder
 
-# Sends itself Ctrl-C as a module begins to load. Compiled modules turn that into an ImportError.
+# Sends itself Ctrl-C as a module begins to load. A compiled one may change or swallow the error.
 INTERRUPTED = """
-import signal, sys
+import signal, sys, time
 class Finder:
     def find_spec(self, name, *rest):
         if name == {module!r}:
             try:
                 signal.raise_signal(signal.SIGINT)
             except KeyboardInterrupt:
-                raise {error} from None
+                {answer}
+            time.sleep(60)
 sys.meta_path.insert(0, Finder())
 signal.signal(signal.SIGINT, signal.default_int_handler)
 from importlib.metadata import entry_points
@@ -32,10 +33,18 @@ entry_points(group="console_scripts")["gridtick"].load()()
 """
 
 
-@pytest.mark.parametrize("error", ["KeyboardInterrupt", "ImportError"])
-@pytest.mark.parametrize("module", ["typer", "pydantic", "numpy"])
-def test_ctrl_c_during_imports_is_one_line(module, error):
-    code = INTERRUPTED.format(module=module, error=error)
+@pytest.mark.parametrize(
+    ("module", "answer"),
+    [
+        ("typer", "raise"),
+        ("pydantic", "raise"),
+        ("numpy", "raise"),
+        ("numpy", "raise ImportError from None"),
+        ("numpy", "pass"),
+    ],
+)
+def test_ctrl_c_during_imports_is_one_line(module, answer):
+    code = INTERRUPTED.format(module=module, answer=answer)
     done = subprocess.run([sys.executable, "-c", code, "check", "microgrid"], capture_output=True)
     assert (done.returncode, done.stderr) == (130, b"Interrupted.\n")
 
