@@ -134,6 +134,7 @@ def test_times_as_tshark_and_spreadsheets_write_them(saved, column, first, secon
     [
         ("frame.number,frame.time_delta,len\n1,0,90\n3,0.02,90\n", "lacks some frames"),
         ("_ws.col.Time,len\n0,90\n" + "0.02,90\n" * 9, "head the column time_delta"),
+        ("time,len\n45305.99997,90\n45306.00003,90\n", "count of days.* time_s"),
         ("time,len\n13:20.5,90\n", "line 2: .* should be seconds"),
         ("time,len\n2024-01-31 12:00 EST,9\n2024-01-31 12:00 JST,9\n", "line 3: .* time zone"),
     ],
@@ -256,3 +257,8 @@ def test_a_plain_list_of_masts_and_the_note_on_bare_x_and_y(saved, text, names, 
     plan = plan_of("microgrid", {"radio.layout": saved("a.csv", text), "radio.small_cells": 1})
     assert {row.name: row.y_m for row in plan.layout if row.kind == "enb"} == names
     assert any("x and y as metres" in note for note in plan.notes) == noted
+
+
+def test_a_misspelt_radio_is_not_taken_for_another_kind(saved):
+    with pytest.raises(gridtick.InputError, match=r"line 2: radio 'LTE\.' .* did you mean 'LTE'"):
+        plan_of("microgrid", {"radio.layout": saved("a.csv", MASTS.replace("LTE", "LTE.", 1))})

@@ -13,6 +13,7 @@ from gridtick.scenarios.checking import suggest, tidy
 from gridtick.scenarios.inputs.sheets import LATITUDES, LONGITUDES, Form, Sheet
 
 _OPENCELLID = ("radio", "mcc", "net", "cell")
+_RADIOS = ("LTE", "GSM", "UMTS", "CDMA", "NR", "NBIOT")
 FORM = Form(
     {
         "name": ("name", "id"),
@@ -81,17 +82,19 @@ def read_rows(sheet: Sheet, groups: Iterable[str]) -> tuple[dict[str, SiteRow], 
 
 def _opencellid(sheet: Sheet, points: list[Point], notes: list[str]) -> dict[str, SiteRow]:
     """A row is one sector. An LTE cell's id is its eNB's, and then 8 bits (TS 36.413, 9.2.1.38)."""
-    radios = [radio.casefold() for radio in sheet.cells["radio"]]
+    radios = [radio.upper() for radio in sheet.cells["radio"]]
     ids = zip(*(sheet.numbers(column, whole=True) for column in _OPENCELLID[1:]), strict=True)
     masts: dict[str, list[int]] = defaultdict(list)
     for row, (country, network, cell) in enumerate(ids):
-        if radios[row] == "lte":
+        if radios[row] not in _RADIOS:
+            raise sheet.bad("radio", row, f"is unknown{suggest(radios[row], _RADIOS)}")
+        if radios[row] == "LTE":
             masts[f"mast-{country:.0f}-{network:.0f}-{cell // 256:.0f}"].append(row)
     if not masts:
         raise ValueError(
             f"{sheet.path} has no LTE cell; to take each row as an eNB, remove the column `radio`"
         )
-    if others := len(radios) - radios.count("lte"):
+    if others := len(radios) - radios.count("LTE"):
         notes.append(f"Left out {others:,} of the layout's rows, whose radio is not LTE.")
 
     def middle_m(rows: list[int], axis: int) -> float:
