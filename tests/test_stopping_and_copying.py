@@ -14,6 +14,7 @@ from support import run_inline, tiny_joined
 import gridtick
 from gridtick.envs import MindEnv, RadioEnv
 from gridtick.recording import folder
+from gridtick.studies import sweeping
 
 # Sends itself Ctrl-C as a module begins to load. A compiled one may change or swallow the error.
 INTERRUPTED = """
@@ -68,6 +69,14 @@ def test_run_takes_a_folder_that_was_killed_before_it_had_its_scenario(tmp_path,
         with pytest.raises(gridtick.InputError, match="still writing"):
             run_inline(tiny_joined(), out=tmp_path)
         assert (tmp_path / "scenario.toml").exists()
+
+
+def test_a_sweep_takes_a_folder_that_was_killed_as_it_appeared(tmp_path):
+    code = KILLED.replace('run("dmq-paper",', 'sweep("dmq-paper", {"radio.small_cells": [1]},')
+    killed = subprocess.run([sys.executable, "-c", code, tmp_path, sweeping.MARKER])
+    assert killed.returncode == -signal.SIGKILL and any(tmp_path.iterdir())
+    with sweeping._claimed(tmp_path):
+        assert (tmp_path / sweeping.MARKER).exists()
 
 
 @pytest.mark.parametrize("own", ["inputs/mine.csv", "summary.json", "scenario.toml"])

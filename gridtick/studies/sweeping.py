@@ -15,7 +15,7 @@ from gridtick.actors.hosting.cluster import check_kept, check_reachable, ray_at
 from gridtick.models.errors import InputError, RunError
 from gridtick.models.units import parse_time
 from gridtick.recording.files import write_json
-from gridtick.recording.folder import INPUTS, Result, locked
+from gridtick.recording.folder import DRAFTS, INPUTS, Result, locked
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.statistics import Statistics
 from gridtick.running.options import Options, local_cores
@@ -195,7 +195,7 @@ def _plain(value: Any) -> Any:
 def _claimed(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / MARKER).exists() and any(folder.iterdir()):
+        if not (folder / MARKER).exists() and {*folder.iterdir()} - {*folder.glob(DRAFTS)}:
             raise InputError(f"{folder} holds something other than a sweep; choose another folder")
         write_json(folder / MARKER, {"format": 1})
         (folder / LOCK).open("a").close()
