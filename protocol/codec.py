@@ -9,7 +9,7 @@ from functools import reduce
 from operator import or_
 from typing import Any, ClassVar
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, to_builtins
 
 #: A message's id is (sender, counter); as one integer, `sender << ID_SHIFT | counter`.
 ID_SHIFT = 40
@@ -42,6 +42,13 @@ def plain(value: Any) -> Any:
 
 
 encode: Callable[[Any], bytes] = msgpack.Encoder(enc_hook=plain).encode
+
+
+def fields_of(message: Message) -> dict[str, Any]:
+    """A copy, in Python's own types."""
+    values = {name: getattr(message, name) for name in message.__struct_fields__}
+    copy: dict[str, Any] = to_builtins(values, builtin_types=[bytes], enc_hook=plain)
+    return copy
 
 
 def check_fields(message: Message) -> None:

@@ -1,8 +1,9 @@
 """Turns the schema's complaints into errors that name the key, and suggest a near match."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from typing import Any
 from unicodedata import normalize
 
@@ -45,9 +46,10 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                context = {"key": key, "hint": suggest(key, cls.model_fields)}
+            if key not in known:
+                context = {"key": key, "hint": suggest(key, known)}
                 raise PydanticCustomError("unknown_key", "unknown key{hint}", context)
         return given
 
@@ -81,3 +83,14 @@ def checked(prefix: str = "") -> Iterator[None]:
     except ValidationError as error:
         lines = [_describe(each, prefix) for each in error.errors()[:5]]
         raise InputError("\n".join(lines)) from None
+
+
+def matching(key: str, patterns: Iterable[str], names: Collection[str]) -> set[str]:
+    """The names that are given outright, or that fit a pattern. Each must find one."""
+    found: set[str] = set()
+    for pattern in patterns:
+        fits = [pattern] if pattern in names else [x for x in names if fnmatchcase(x, pattern)]
+        if not fits:
+            raise InputError(f"{key}: nothing is named {pattern!r}{suggest(pattern, names)}")
+        found.update(fits)
+    return found

@@ -1,6 +1,8 @@
 """Compiled and uncompiled are one program, and a build never runs beside other source."""
 
+import copy
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -30,6 +32,8 @@ SHORTER = {
 }
 CASES = {path.stem: SHORTER.get(path.stem, {}) for path in sorted(BUNDLED.glob("*.toml"))}
 DIGESTS = """
+import copy
+import math
 import json, sys, gridtick
 for name, settings in json.loads(sys.argv[1]).items():
     summary = gridtick.run(name, settings, placement="inline").summary
@@ -107,3 +111,20 @@ def test_a_message_that_is_not_encoded_knows_its_size(kind):
             setattr(message, kind.__struct_fields__[0], 0)
 
     holds()
+
+
+def test_a_users_fractions_are_not_cut():
+    user = copy.copy(gridtick.User(0, True, 22.5, backlog_bytes=101, sinr_db=10))
+    user.backlog_bytes /= 2
+    assert user.backlog_bytes == 50.5
+    assert user.rate_bytes(2.5) == pytest.approx(2.5 * 22.5 * math.log2(1 + 10 / 2.5))
+
+
+class Far(gridtick.Traffic):
+    def draw(self, last_ns):
+        return ([], []) if last_ns else ([10**6, 10**19], [10, 10])
+
+
+def test_a_birth_beyond_64_bits_never_comes():
+    settings = {"duration": "20 ms", "radio.devices.ue.traffic": {"model": Far}}
+    assert run_inline("dmq-paper", settings).summary["traffic"]["ue"]["offered"] == 50

@@ -8,6 +8,7 @@ from pages import blocks, page, quoted, tables
 from pydantic import TypeAdapter
 
 import gridtick
+from gridtick.actors import events
 from gridtick.actors.kernel.records import Outcome
 from gridtick.models.radio.schedulers import SCHEDULERS
 from gridtick.models.sdn.balancers import BALANCERS
@@ -38,6 +39,7 @@ SECTIONS = {
     "[signaling.NAME]": schema.Signal,
     "[events.NAME]": schema.Event,
     "[expect.KEY]": schema.Bound,
+    "[log]": schema.Log,
     "[sweep]": schema.Sweep,
 }
 KEYS = {
@@ -55,7 +57,7 @@ def test_every_table_of_the_schema_has_a_section():
 
 @pytest.mark.parametrize("section", SECTIONS)
 def test_every_key_is_listed_with_its_default(section):
-    fields = SECTIONS[section].model_fields
+    fields = {field.alias or key: field for key, field in SECTIONS[section].model_fields.items()}
     prefix = "[" if section == "Top level" else section[:-1] + "."
     inner = {re.split(r"[.\]]", s.removeprefix(prefix))[0] for s in KEYS if s.startswith(prefix)}
     stated = {row[0].strip("`"): row[1].strip("`") for row in KEYS[section]}
@@ -90,6 +92,13 @@ def test_the_example_scenario_is_valid():
     (text,) = blocks(SCENARIOS, "toml")
     plan = checked_plan(loading.load(tomllib.loads(text)))
     assert len(plan.groups[0].devices) == 120
+
+
+def test_the_log_page_names_every_event_and_its_example_is_valid():
+    pages = page("docs/log.md") + page(OPENFLOW)
+    assert [name for name in (*events.ALWAYS, *events.DETAILS) if f"`{name}`" not in pages] == []
+    (text,) = blocks("docs/log.md", "toml")
+    assert checked_plan(loading.load(tomllib.loads(text))).scenario.log.start == 10**9
 
 
 def test_the_readme_python_runs(capsys):

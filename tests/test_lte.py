@@ -56,10 +56,13 @@ def test_a_radio_backhaul_goes_through_the_same_cycle():
     assert set(packets["delay_ns"] - packets["access_request_wait_ns"]) == {(12 + 8 + 12) * MS}
 
 
-def weak(snr_db):
-    """The penetration loss that leaves this SNR at 10 m, on a single group of 10 RBs."""
-    free_db = 23 - (128.1 - 2 * 37.6) - (-174 + 62.553 + 9)
-    channel = {"shadowing_db": 0, "bandwidth_mhz": 2, "access_penetration_db": free_db - snr_db}
+def weak(snr_db, rbs=10):
+    """The penetration loss that leaves this SNR at 10 m, on a single group.
+
+    On one RB a sender cannot narrow its block to raise its SINR, and CQI 1 holds 2 bytes.
+    """
+    loss_db = 23 - (128.1 - 2 * 37.6) - (-174 + 10 * log10(rbs * 180e3) + 9) - snr_db
+    channel = {"shadowing_db": 0, "bandwidth_mhz": rbs / 5, "access_penetration_db": loss_db}
     return {"rb_groups": 1, "channel": channel, **NO_WIRE}
 
 
@@ -72,8 +75,18 @@ def test_200_bytes_at_cqi_1_arrive_in_pieces():
     assert (result.packets["access_segments_ns"] > 0).all()
 
 
+def test_a_sender_too_weak_for_a_whole_group_uses_a_part_of_it():
+    """5 dB under CQI 1's threshold of -6.5, it has the power for 3 of the 10 RBs."""
+    scenario = lone(every("500 ms", 80), "1 s", **weak(-11.5))
+    result = run_inline(scenario | {"log": {"agents": "sbs-0", "events": ["grant", "harq"]}})
+    assert result.summary["traffic"]["one"]["delivered"] == 2
+    assert {x["bytes"] for x in result.events if "bytes" in x} == {int(3 * 144 * 0.1523 / 8)}
+    heard_db = [line["sinr_db"] for line in result.events if line["event"] == "harq"]
+    assert heard_db == pytest.approx([-11.5 + 10 * log10(10 / 3)] * len(heard_db))
+
+
 def test_a_block_that_cannot_be_decoded_is_a_named_drop_after_four_attempts():
-    result = run_inline(lone(every("10 s", 200), "5 s", **weak(-30)), trace="messages")
+    result = run_inline(lone(every("10 s", 16), "5 s", **weak(-30, 1)), trace="messages")
     assert result.packets["outcome"].to_list() == ["harq_failed"]
     blocks = result.messages.filter(type="block")
     assert len(blocks) == 8 * 4
@@ -82,7 +95,7 @@ def test_a_block_that_cannot_be_decoded_is_a_named_drop_after_four_attempts():
 
 def test_a_failed_block_is_sent_again_8_ms_later_and_combined():
     # 4 dB under CQI 1's threshold of -6.5: one copy is hopeless, and three (+4.8 dB) are enough.
-    packets = run_inline(lone(every("101 ms", 20), **weak(-10.5))).packets
+    packets = run_inline(lone(every("101 ms", 2), **weak(-10.5, 1))).packets
     again = packets.filter(outcome="delivered")["access_harq_ns"]
     assert len(again) >= 28
     assert set(again) <= {8 * MS, 16 * MS, 24 * MS}
@@ -98,7 +111,7 @@ def block_loss(snr_db):
 
 @pytest.mark.parametrize("blocks", [1, 3])
 def test_a_packet_is_delivered_only_if_every_one_of_its_blocks_is(blocks):
-    result = run_inline(lone(every("100 ms", 27 * blocks), "40 s", **weak(-13)))
+    result = run_inline(lone(every("100 ms", 2 * blocks), "40 s", **weak(-13, 1)))
     outcomes = result.packets["outcome"]
     assert len(outcomes) == 400 and set(outcomes) == {"delivered", "harq_failed"}
     # A block gets through 71% of the time, and three 36%. The band is three standard errors.
@@ -108,13 +121,13 @@ def test_a_packet_is_delivered_only_if_every_one_of_its_blocks_is(blocks):
 
 
 def test_a_lost_block_costs_exactly_the_packets_that_it_held():
-    scenario = lone({"model": "none"}, "3 s", **weak(-13))
-    burst = {"at": "0 s", "do": "burst", "target": "one", "packets": 300, "bytes": 9}
+    scenario = lone({"model": "none"}, "3 s", **weak(-13, 1))
+    burst = {"at": "0 s", "do": "burst", "target": "one", "packets": 200, "bytes": 1}
     result = run_inline(scenario | {"events": {"b": burst}})
     arrived = (result.packets.sort("number")["outcome"] == "delivered").to_numpy()
-    by_block = arrived.reshape(100, 3).sum(axis=1)  # 27 bytes are three packets
-    assert set(by_block) == {0, 3}
-    assert result.summary["radio"]["payload_bits"] == 8 * 9 * arrived.sum()
+    by_block = arrived.reshape(100, 2).sum(axis=1)
+    assert set(by_block) == {0, 2}
+    assert result.summary["radio"]["payload_bits"] == 8 * arrived.sum()
 
 
 def test_a_resent_block_keeps_its_group_and_packets_stay_in_order():

@@ -31,6 +31,9 @@ def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "released"))
 
 
+LATER_EVENTS = ("drops", "deadline_misses")
+
+
 def call(command):
     done = CliRunner().invoke(app, command.split(), catch_exceptions=False)
     assert done.exit_code == 0, done.output
@@ -43,7 +46,7 @@ def stored(table):
 
 def assert_holds(found, table):
     """Later code may add columns, and rows have no set order."""
-    expected = stored(table)
+    expected = stored(table).drop("cause", strict=False)  # which was often another's request
     assert_frame_equal(found.select(expected.columns), expected, check_row_order=False)
 
 
@@ -61,7 +64,10 @@ def assert_is_the_released_run(result):
     for table in TABLES:
         assert_holds(getattr(result, table), table)
     assert [
-        {key: line[key] for key in old} for line, old in zip(result.events, EVENTS, strict=True)
+        {key: line[key] for key in old}
+        for line, old in zip(
+            [x for x in result.events if x["event"] not in LATER_EVENTS], EVENTS, strict=True
+        )
     ] == EVENTS
     series = json.loads((RELEASED / "run/series.json").read_bytes())
     assert {key: result.series[key] for key in series} == series

@@ -38,7 +38,7 @@ class Centre(Agent):
 
     def _command(self, now: int, index: int) -> None:
         source = self.commands[index]
-        self._forward(source.take(now))
+        self._forward(source.take(now, NEVER))
         if source.next_ns < NEVER:
             self.context.set_timer(source.next_ns, "command", index)
 
@@ -53,7 +53,7 @@ class Centre(Agent):
             mine.append(packet)
             if self.replies and packet.source in self.replies:
                 source, size = self.replies[packet.source]
-                onward.append(source.make(now, size, packet.born_ns))
+                onward.append(source.reply(now, size, packet))
         self.context.deliver(mine, stamps)
         self._forward(onward)
 

@@ -44,23 +44,36 @@ class Source:
             values[2 * place + 1] = sizes[place]
         self.next_ns = times_ns[0] if sizes else NEVER
 
-    def take(self, now: int) -> list[Packet]:
+    def take(self, now: int, most: int) -> list[Packet]:
         """The packets born by `now`. An agent need not wake for each birth."""
         packets: list[Packet] = []
-        while self.next_ns <= now:
-            packets.append(self.make(self.next_ns, self.drawn.values[self.place + 1], -1))
-            self.place += 2
-            if self.place < self.drawn.size:
-                self.next_ns = self.drawn.values[self.place]
-            else:
-                self.draw()
+        while self.next_ns <= now and len(packets) < most:
+            packets.append(self._next())
+            self.context.note_birth(packets[-1])
         return packets
 
-    def make(self, born_ns: int, size: int, question_ns: int) -> Packet:
-        packet = Packet(
-            self.context.id, self.number, self.group, self.destination, self.udp_port, size,
-            born_ns, b"", question_ns,
-        )  # fmt: skip
-        self.number += self.stride
+    def refuse(self, now: int) -> None:
+        """The rest that were born by `now` found no room."""
+        while self.next_ns <= now:
+            self.context.note_refusal(self._next())
+
+    def reply(self, now: int, size: int, question: Packet) -> Packet:
+        packet = self._make(now, size, question.born_ns)
         self.context.note_birth(packet)
         return packet
+
+    def _next(self) -> Packet:
+        packet = self._make(self.next_ns, self.drawn.values[self.place + 1], -1)
+        self.place += 2
+        if self.place < self.drawn.size:
+            self.next_ns = self.drawn.values[self.place]
+        else:
+            self.draw()
+        return packet
+
+    def _make(self, born_ns: int, size: int, question_ns: int) -> Packet:
+        self.number += self.stride
+        return Packet(
+            self.context.id, self.number - self.stride, self.group, self.destination,
+            self.udp_port, size, born_ns, b"", question_ns,
+        )  # fmt: skip

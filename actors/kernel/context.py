@@ -6,11 +6,21 @@ from typing import Any, Protocol, final
 
 from gridtick.actors.kernel.calendar import Calendar, Delivery, Timer
 from gridtick.actors.kernel.journal import NO_LATENCY, OWN_BITS, Journal, Meter
-from gridtick.actors.kernel.records import Count, FlowRecord, LogLine, Metric, Outcome
+from gridtick.actors.kernel.records import (
+    AgentId,
+    Count,
+    FlowRecord,
+    LogLine,
+    LogScope,
+    MessageId,
+    Metric,
+    Outcome,
+    lost,
+)
 from gridtick.models.errors import CausalityError
 from gridtick.models.random import scalar_stream
 from gridtick.models.units import format_time
-from gridtick.protocol.codec import ID_SHIFT, Envelope, Message, encode
+from gridtick.protocol.codec import ID_SHIFT, Envelope, Message, encode, fields_of, tag
 from gridtick.protocol.packets import Direct, Packet
 
 Outbox = dict[int, list[Envelope]]  # what is bound for another host, by due time
@@ -38,13 +48,17 @@ class Context:
         self.seed = seed
         self.down = False
         self.links: list[Link] = []
+        self.logging = False  # in detail; test it before doing any work for `detail` or `remark`
+        self._scope: LogScope | None = None
+        self._remarks: dict[str, object] | None = None
         self._sent = 0
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.id, self.name, self.seed, self.down, self.links, self._sent
+        return self.id, self.name, self.seed, self.down, self.links, self._sent, self._scope
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.id, self.name, self.seed, self.down, self.links, self._sent = state
+        self.id, self.name, self.seed, self.down, self.links, self._sent, scope = state
+        self.log_in_detail(scope)
 
     def enter(self, calendar: Calendar, journal: Journal) -> None:
         self._calendar = calendar
@@ -75,7 +89,7 @@ class Context:
         self._calendar.pending.append(pending)
 
     def cause(self) -> int:
-        """The id of the message that led to the event in hand, if messages are traced."""
+        """The id of the message that led to what it is doing, or NO_CAUSE."""
         return self._calendar.cause
 
     def set_cause(self, cause: int) -> None:
@@ -83,6 +97,34 @@ class Context:
 
     def log(self, event: str, /, **fields: object) -> None:
         self._journal.records.log.append(LogLine(self._calendar.now, self.id, event, fields))
+
+    def log_in_detail(self, scope: LogScope | None) -> None:
+        self._scope, self.logging, self._remarks = scope, scope is not None, None
+
+    def _wants(self, event: str) -> bool:
+        scope, now = self._scope, self._calendar.now
+        return scope is not None and scope.start_ns <= now < scope.stop_ns and event in scope.events
+
+    def detail(self, event: str, /, **fields: object) -> None:
+        """Logs it if the scenario's [log] asks for it."""
+        if self._wants(event):
+            fields.setdefault("cause", MessageId(self._calendar.cause))
+            self.log(event, **fields)
+
+    def remark(self, **fields: object) -> None:
+        """For the log's line on the next message that it sends."""
+        self._remarks = fields
+
+    def log_message(self, delivery: Delivery, message: Message, heard: bool, fate: Outcome) -> None:
+        event, remarks, self._remarks = tag(type(message)), self._remarks or {}, None
+        if self._wants(event):
+            peer = AgentId(delivery.sender if heard else delivery.receiver)
+            head: dict[str, object] = {"from" if heard else "to": peer}
+            head["id"] = MessageId(delivery.sender << ID_SHIFT | delivery.counter)
+            if fate is not Outcome.DONE:
+                head["lost"] = fate.name.lower()
+            cause = {"cause": MessageId(delivery.cause)}
+            self.log(event, **(head | fields_of(message) | remarks | head | cause))
 
     def count(self, metric: Metric, amount: Count = 1) -> None:
         self._journal.count(metric, amount)
@@ -92,23 +134,46 @@ class Context:
 
     def note_birth(self, packet: Packet) -> None:
         self._journal.packets.births.append(packet.source << ID_SHIFT | packet.number)
+        if self.logging:
+            self.detail(
+                "born", packets=[packet], born_ns=packet.born_ns, bytes=packet.bytes, cause=None
+            )
+
+    def note_refusal(self, packet: Packet) -> None:
+        """One of its own, which found no room at its birth."""
+        self._journal.refuse(self._calendar.now, packet)
+        if self.logging:
+            self.detail("drop", packets=[packet], reason="queue_full", cause=None)
 
     def note_copy(self, packet: Packet) -> None:
         self._journal.packets.births.append(~(packet.source << ID_SHIFT | packet.number))
 
-    def end_packet(self, packet: Packet, outcome: Outcome, end_ns: int) -> None:
-        self._journal.end_packet(self._calendar.now, self.id, packet, b"", outcome, end_ns)
+    def end_packet(self, packet: Packet, outcome: Outcome) -> None:
+        """It is dropped here or, as the run ends, is still in flight."""
+        now = self._calendar.now
+        self._journal.end_packet(now, self.id, packet, b"", outcome, now)
+        if self.logging and outcome is not Outcome.IN_FLIGHT:
+            self.detail("drop", packets=[packet], reason=outcome.name.lower())
 
     def end_packets(self, packets: list[Packet], outcome: Outcome) -> None:
-        now = self._calendar.now
         for packet in packets:
-            self._journal.end_packet(now, self.id, packet, b"", outcome, now)
+            self.end_packet(packet, outcome)
+
+    def end_cargo(self, message: Message, outcome: Outcome) -> None:
+        if isinstance(message, Direct):
+            self.end_packets(message.cargo(), outcome)
+
+    def lose(self, message: Message, why: Outcome) -> None:
+        self.count(lost(tag(type(message))))
+        self.end_cargo(message, why)
 
     def deliver(self, packets: list[Packet], stamps: bytes = b"") -> None:
         """`stamps` are their last, which saves making a stamped copy of each."""
         now = self._calendar.now
         for packet in packets:
             self._journal.end_packet(now, self.id, packet, stamps, _DELIVERED, now)
+        if self.logging and packets:
+            self.detail("delivered", packets=list(packets))
 
     def start_flow(self, xid: int) -> None:
         self._journal.flows.births.append(self.id << ID_SHIFT | xid)
@@ -117,6 +182,8 @@ class Context:
         """The packet begins to wait for that Packet-in's answer."""
         for value in (self._calendar.now, self.id, xid, packet.source, packet.number):
             self._journal.holds.append(value)
+        if self.logging:
+            self.detail("hold", packets=[packet], xid=xid)
 
     def end_flow(self, flow: FlowRecord, outcome: Outcome) -> None:
         self._journal.end_flow(self._calendar.now, self.id, flow, outcome)
@@ -196,7 +263,7 @@ class Link:
         if type(message) is not self._metered:
             self._metered = kind = type(message)
             self._meter = self.sender._journal.meter(kind, self.latency_ns, self.air_bits, True)
-        self._post(self._wrap(message, self._meter), self.latency_ns)
+        self._post(self._wrap(message, self._meter), message, self.latency_ns)
 
     def _wrap(self, message: Message, meter: Meter) -> Delivery:
         """While tracing, every message is encoded, and its stated size is checked."""
@@ -217,7 +284,9 @@ class Link:
         meter.wire_bytes += size
         return delivery
 
-    def _post(self, delivery: Delivery, latency_ns: int) -> None:
+    def _post(self, delivery: Delivery, message: Message, latency_ns: int) -> None:
+        if self.sender.logging:
+            self.sender.log_message(delivery, message, False, Outcome.DONE)
         due_ns = delivery.sent_ns + latency_ns
         if self._outbox is None:
             self.sender._calendar.at(due_ns).deliveries.append(delivery)
@@ -228,20 +297,23 @@ class Link:
         sender = self.sender
         journal, now = sender._journal, sender._calendar.now
         if sender.down:
-            journal.end_cargo(now, sender.id, message, Outcome.AGENT_DOWN)
+            sender.end_cargo(message, Outcome.AGENT_DOWN)
+            sender._remarks = None
             return
         if self._rng is None:
             self._rng = scalar_stream(sender.seed, sender.name, "link", self.number)
-        lost: bool = self._rng.random() < self.loss or self.cut
+        missing: bool = self._rng.random() < self.loss or self.cut
         latency_ns: int = self.latency_ns + int(self._rng.random() * self.jitter_ns)
         meter = journal.meter(
-            type(message), NO_LATENCY if lost else latency_ns, self.air_bits, False
+            type(message), NO_LATENCY if missing else latency_ns, self.air_bits, False
         )
         delivery = self._wrap(message, meter)
-        if not lost:
-            self._post(delivery, latency_ns)
+        if not missing:
+            self._post(delivery, message, latency_ns)
             return
         why = Outcome.LINK_DOWN if self.cut else Outcome.LOST
-        journal.lose(now, sender.id, message, why)
+        if sender.logging:
+            sender.log_message(delivery, message, False, why)
+        sender.lose(message, why)
         if journal.tracing:
             journal.trace(delivery.envelope(now + latency_ns), message, why)

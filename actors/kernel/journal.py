@@ -14,15 +14,15 @@ from gridtick.actors.kernel.records import (
     Records,
     Tally,
     Traced,
-    lost,
 )
 from gridtick.models.integers import Integers
 from gridtick.models.sorting import runs
-from gridtick.protocol.codec import Envelope, Message, tag
-from gridtick.protocol.packets import Direct, Packet
+from gridtick.protocol.codec import ID_SHIFT, Envelope, Message, tag
+from gridtick.protocol.packets import Packet
 
 OWN_BITS = -1  # in place of a link's air bits: the message type's own
 NO_LATENCY = -1  # of a message that is lost
+_QUEUE_FULL = int(Outcome.QUEUE_FULL)
 
 
 @final
@@ -31,10 +31,11 @@ class OpenBook:
         self.births = Integers()
         self.rows = Integers()
         self.stamps: bytearray = bytearray()
+        self.repeats = Integers()
 
     def take(self) -> Book:
         stamps, self.stamps = self.stamps, bytearray()
-        return Book(self.births.take(), self.rows.take(), stamps)
+        return Book(self.births.take(), self.rows.take(), stamps, self.repeats.take())
 
 
 @final
@@ -99,6 +100,33 @@ class Journal:
         row[at + 10] = packet.bytes
         row[at + 11] = packet.question_ns
 
+    def refuse(self, now: int, packet: Packet) -> None:
+        """Its birth and its end, at once. A burst takes one row, however long it is."""
+        rows, repeats = self.packets.rows, self.packets.repeats
+        at, last = rows.size - 12, repeats.size - 3
+        row = rows.values
+        alike = (
+            at >= 0
+            and row[at] == packet.source
+            and row[at + 4] == now
+            and row[at + 5] == _QUEUE_FULL
+            and row[at + 7] == 0
+            and row[at + 10] == packet.bytes
+        )
+        if alike:
+            after, later_ns = packet.number - row[at + 1], packet.born_ns - row[at + 2]
+            if after == 1:
+                repeats.append(at // 12)
+                repeats.append(1)
+                repeats.append(later_ns)
+                return
+            continued = last >= 0 and repeats.values[last] == at // 12
+            if continued and later_ns == after * repeats.values[last + 2]:
+                repeats.values[last + 1] = after
+                return
+        self.packets.births.append(packet.source << ID_SHIFT | packet.number)
+        self.end_packet(now, packet.source, packet, b"", _QUEUE_FULL, packet.born_ns)
+
     def end_flow(self, now: int, switch: int, flow: FlowRecord, outcome: int) -> None:
         """A row of FLOW_COLUMNS."""
         self.flows.stamps += flow.stamps
@@ -107,16 +135,6 @@ class Journal:
             self.flows.rows.append(value)
         self.flows.rows.append(flow.source)
         self.flows.rows.append(flow.destination)
-
-    def end_cargo(self, now: int, agent: int, message: Message, why: Outcome) -> None:
-        if isinstance(message, Direct):
-            direct: Direct = message
-            for packet in direct.cargo():
-                self.end_packet(now, agent, packet, b"", why, now)
-
-    def lose(self, now: int, agent: int, message: Message, why: Outcome) -> None:
-        self.count(lost(tag(type(message))), 1)
-        self.end_cargo(now, agent, message, why)
 
     def trace(self, envelope: Envelope, message: Message, fate: Outcome) -> None:
         self.records.messages.append(Traced(envelope, tag(type(message)), int(fate)))

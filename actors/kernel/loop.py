@@ -110,13 +110,16 @@ class Kernel:
         for delivery in instant.in_order():
             self.current = agent = self.by_id[delivery.receiver]
             message: Any = delivery.message if delivery.body is None else self.decode(delivery.body)
-            down = agent.context.down
-            if journal.tracing:
-                fate = Outcome.AGENT_DOWN if down else Outcome.DONE
-                journal.trace(delivery.envelope(now), message, fate)
-                self.calendar.cause = delivery.sender << ID_SHIFT | delivery.counter
-            if down:
-                journal.lose(now, agent.id, message, Outcome.AGENT_DOWN)
+            context = agent.context
+            self.calendar.cause = delivery.sender << ID_SHIFT | delivery.counter
+            if journal.tracing or context.logging:
+                fate = Outcome.AGENT_DOWN if context.down else Outcome.DONE
+                if journal.tracing:
+                    journal.trace(delivery.envelope(now), message, fate)
+                if context.logging:
+                    context.log_message(delivery, message, True, fate)
+            if context.down:
+                context.lose(message, Outcome.AGENT_DOWN)
             else:
                 agent.on_message(now, delivery.sender, message)
 
@@ -175,7 +178,7 @@ class Kernel:
                 raise self.blame(agent.context, error) from error
         for envelope in self.world().envelopes:
             message = self.decode(envelope[6])
-            self.journal.end_cargo(end_ns, envelope[2], message, Outcome.IN_FLIGHT)
+            self.by_id[envelope[2]].context.end_cargo(message, Outcome.IN_FLIGHT)
             if self.journal.tracing:
                 self.journal.trace(envelope, message, Outcome.IN_FLIGHT)
         return self.hand_over()

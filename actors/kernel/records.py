@@ -37,6 +37,8 @@ class Book(NamedTuple):
     births: bytes = b""  # source << ID_SHIFT | number; for a copy, the complement of that
     rows: bytes = b""
     stamps: bytes | bytearray = b""
+    #: Rows that each stand for more packets, born evenly and refused alike: (row, how many, gap).
+    repeats: bytes = b""
 
 
 class FlowRecord(NamedTuple):
@@ -87,6 +89,18 @@ class Traced(NamedTuple):
 
 class AgentId(int):
     """In a log line's fields, the log shows it as that agent's name."""
+
+
+class MessageId(int):
+    """Likewise, the log shows it as "sender#counter"."""
+
+
+class LogScope(NamedTuple):
+    """What an agent logs in detail."""
+
+    start_ns: int
+    stop_ns: int
+    events: frozenset[str]
 
 
 class LogLine(NamedTuple):

@@ -36,6 +36,19 @@ class Access:
         return False
 
 
+class NoCoverage(Access):
+    """It can tell from reference signals that it would not be heard, so it does not try."""
+
+    def due_ns(self, now: int, birth_ns: int) -> int:
+        return birth_ns
+
+    def on_occasion(self, now: int) -> Grant | None:
+        return None
+
+    def on_standing_grant(self, now: int, grant: StandingGrant) -> None:
+        pass
+
+
 class Requests(Access):
     def __init__(self, stream: Stream, occasions: Grid, link: Link, stamper: Stamper) -> None:
         super().__init__(stream, occasions)
@@ -45,6 +58,8 @@ class Requests(Access):
 
     def _ask(self, now: int, request: Request) -> None:
         self.active_ns = now
+        if self.link.sender.logging:
+            self.link.sender.remark(packets=self.stream.unreported())
         self.stream.note_reported(self.stamper.asked(now, now + self.link.latency_ns))
         self.link.send(request)
 

@@ -8,6 +8,7 @@ from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.radio.station import validate
 from gridtick.models.radio.cell import Cell
 from gridtick.models.radio.scheduling import Decision, Scheduler
+from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.scheduling import CellDecision, CellReport, UserReport
 
 ROW_BITS = 8 + 21 + 12  # our assumption: who, its request, and its CQI and SINR
@@ -31,6 +32,7 @@ class Forwarder(Scheduler):
             UserReport(u.index, u.backlog_bytes, u.critical_bytes, u.oldest_ns, u.sinr_db, u.cqi)
             for u in cell.waiting
         ]
+        self.link.sender.set_cause(NO_CAUSE)
         self.link.send(CellReport(cell.tti, self.applied, rows))
         self.link.sender.count(metrics.air_bits("cell_report"), ROW_BITS * len(rows))
         decided, self.decided = self.decided, None
@@ -58,16 +60,17 @@ class Coordinator:
         self.context = context
         self.patience_ns = patience_ns  # after which a decision is taken to be lost
         self.cells: dict[int, RemoteCell] = {}  # by SBS
-        self.reports: dict[int, CellReport] = {}
+        self.reports: dict[int, tuple[CellReport, int]] = {}  # each with its id
 
     def on_report(self, now: int, sender: int, report: CellReport) -> None:
         if not self.reports:
             self.context.set_timer(now, "coordinate")
-        self.reports[sender] = report
+        self.reports[sender] = report, self.context.cause()
 
     def coordinate(self, now: int) -> None:
         reports, self.reports = self.reports, {}
-        for sender, report in reports.items():
+        for sender, (report, cause) in reports.items():
+            self.context.set_cause(cause)
             remote = self.cells[sender]
             cell = self._observe(now, remote, report)
             if cell.waiting:

@@ -28,14 +28,13 @@ class DownlinkSender(Station):
         self.routes: dict[int, Stream] = {}  # by destination
 
     def attach(self, stream: Stream, destinations: list[int]) -> None:
-        """Receivers are attached in the order of the cell's users."""
-        self.users[stream.receiver] = self.cell.users[len(self.streams)]
+        self._attach(stream.receiver)
         self.streams.append(stream)
         self.routes.update(dict.fromkeys(destinations, stream))
 
     def push(self, now: int, packets: list[Packet]) -> None:
         for packet in packets:
-            self.routes[packet.destination].push([packet], False)
+            self.routes[packet.destination].push([packet], self.context.cause())
         self._wake(now)
 
     def on_feedback(self, now: int, sender: int, feedback: DownlinkFeedback) -> None:
@@ -48,7 +47,7 @@ class DownlinkSender(Station):
         for user in cell.users:
             stream = self.streams[user.index]
             stream.rewind_if_stalled(now)
-            user.backlog_bytes = stream.queue.tail - stream.sent
+            user.backlog_bytes = stream.queue.tail - stream.sent if stream.in_reach else 0
             if user.backlog_bytes:
                 user.critical_bytes = stream.queue.critical_past(stream.sent)
                 user.oldest_ns = stream.queue.birth_of(stream.sent)
@@ -59,11 +58,12 @@ class DownlinkSender(Station):
     def _apply(self, index: int, groups: list[int]) -> None:
         stream, now = self.streams[index], self.cell.now_ns
         if stream.has_news():
+            self.context.set_cause(stream.cause)
             stream.use(now, Grant(self.cell.tti, groups, now), stamp(now, self.parts.queue))
 
     def _busy(self) -> bool:
         for stream in self.streams:  # noqa: SIM110  # compiled methods cannot hold a generator
-            if stream.queue.packets:
+            if stream.queue.packets and stream.in_reach:
                 return True
         return False
 

@@ -8,7 +8,7 @@ from typing import cast, final
 
 from gridtick.actors import metrics
 from gridtick.actors.kernel.context import Context, Link
-from gridtick.actors.kernel.records import Outcome
+from gridtick.actors.kernel.records import AgentId, Outcome
 from gridtick.actors.radio.stamping import Stamper
 from gridtick.actors.radio.stream import packets_between
 from gridtick.actors.radio.uplink_receiver import (
@@ -31,6 +31,7 @@ from gridtick.models.radio.lte import (
 from gridtick.models.radio.schedulers.configured import groups_at
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.random import scalar_stream
+from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.radio import Block, Carrier, Feedback, Grant, Request
 
 
@@ -48,6 +49,8 @@ class HarqProcess:
         self.block: Block | None = None  # the first copy that was heard
         self.heard: Block | None = None  # the latest attempt's
         self.energy = 0.0  # linear SINRs, summed: chase combining
+        self.gain_db = 0.0  # from sending on only a part of its groups
+        self.cause = NO_CAUSE  # the id of the latest block that was heard
 
 
 @final
@@ -75,10 +78,11 @@ class HarqBearer(Bearer):
 
 @final
 class HeardRequest:
-    def __init__(self, usable_ns: int, bearer: HarqBearer, tti: int) -> None:
+    def __init__(self, usable_ns: int, bearer: HarqBearer, tti: int, id: int) -> None:
         self.usable_ns = usable_ns
         self.bearer = bearer
         self.tti = tti
+        self.id = id
 
 
 class HarqReceiver(UplinkReceiver):
@@ -104,14 +108,15 @@ class HarqReceiver(UplinkReceiver):
 
     def on_request(self, now: int, sender: int, request: Request) -> None:
         bearer = cast(HarqBearer, self.bearers[sender])
-        self.requests.append(HeardRequest(now + self.frame.processing_ns, bearer, request.tti))
+        usable_ns = now + self.frame.processing_ns
+        self.requests.append(HeardRequest(usable_ns, bearer, request.tti, self.context.cause()))
         self._wake(now)
 
     def on_block(self, now: int, block: Block) -> None:
         # A standing grant's sender may use a slot that we skipped as the lead changed.
         for process in cast(HarqBearer, self.bearers[block.sender]).expected:
             if process.tti == block.tti:
-                process.heard = block
+                process.heard, process.cause = block, self.context.cause()
                 return
 
     def _observe(self, now: int) -> bool:
@@ -142,9 +147,10 @@ class HarqReceiver(UplinkReceiver):
             request = self.requests.pop(0)
             bearer = request.bearer
             bearer.unanswered = 0
-            self._note_report(bearer, max(bearer.reported_bytes, SR_BYTES), request.tti)
+            self._note_report(bearer, max(bearer.reported_bytes, SR_BYTES), request.tti, request.id)
 
-    def _note_report(self, bearer: HarqBearer, backlog_bytes: int, tti: int) -> None:
+    def _note_report(self, bearer: HarqBearer, backlog_bytes: int, tti: int, id: int) -> None:
+        bearer.cause = id
         user = bearer.user
         user.asked_ns = tti * self.frame.slot_ns
         if not bearer.reported_bytes:
@@ -165,6 +171,7 @@ class HarqReceiver(UplinkReceiver):
 
     def _decode(self, now: int, bearer: HarqBearer, process: HarqProcess) -> None:
         heard = process.heard
+        self.context.set_cause(process.cause)
         bearer.expected.pop(0)
         decoded = False
         if heard is not None:
@@ -177,6 +184,8 @@ class HarqReceiver(UplinkReceiver):
                 return
             process.block = heard
             self._note_first_attempt(bearer, heard, decoded)
+        if self.context.logging:
+            self._log_attempt(process, process.block, decoded)
         if decoded or process.attempts == HARQ_ATTEMPTS:
             self._settle(now, bearer, process.block, process.tti, decoded)
         else:
@@ -186,8 +195,20 @@ class HarqReceiver(UplinkReceiver):
             sinr_db = one_group_db(heard)
         bearer.feedback.send(Feedback(process.tti, bearer.received, sinr_db))
 
+    def _log_attempt(self, process: HarqProcess, block: Block, decoded: bool) -> None:
+        self.context.detail(
+            "harq",
+            sender=AgentId(block.sender),
+            tti=process.tti,
+            attempt=process.attempts,
+            cqi=process.cqi,
+            sinr_db=process.heard and process.heard.sinr_db + process.gain_db,
+            decoded=decoded,
+            packets=block.packets,
+        )
+
     def _try_decoding(self, process: HarqProcess, heard: Block) -> bool:
-        sinr_db = heard.sinr_db
+        sinr_db = heard.sinr_db + process.gain_db
         if process.block is not None:
             process.energy += pow(10, sinr_db / 10)
             sinr_db = 10 * log10(process.energy)
@@ -202,7 +223,9 @@ class HarqReceiver(UplinkReceiver):
         user.offset_db = outer_loop(user.offset_db, decoded)
         # The report counts even if the block fails: it stands for the real one's next SR.
         if block.buffer_index:
-            self._note_report(bearer, BUFFER_BYTES[block.buffer_index], block.tti)
+            self._note_report(
+                bearer, BUFFER_BYTES[block.buffer_index], block.tti, self.context.cause()
+            )
         else:
             bearer.reported_bytes = 0
 
@@ -264,6 +287,10 @@ class HarqReceiver(UplinkReceiver):
             process.attempts += 1
             self.processes.append(process)
             bearer.expected.append(process)
+            self.context.set_cause(process.cause)
+            if self.context.logging:
+                size = block.end - block.start
+                self.context.remark(cqi=process.cqi, bytes=size, packets=block.packets)
             bearer.grants.send(Grant(tti, groups, now, block.end - block.start, block.start))
             self.grants_issued += 1
             self.context.count(metrics.GRANTS_HARQ)
@@ -273,13 +300,17 @@ class HarqReceiver(UplinkReceiver):
         bearer = cast(HarqBearer, self.by_index[index])
         if bearer.expects(self.cell.tti):  # it is resending
             return
-        user, count = cast(LteUser, bearer.user), len(groups)
-        cqi = user.block_cqi(count)
-        size = max(1, block_bytes(count, user.group_bytes, cqi))
-        used = self._grant(bearer, groups, size)
+        user = cast(LteUser, bearer.user)
+        cqi, width = user.block_cqi(len(groups)), user.width(len(groups))
+        if width < len(groups) and bearer.renewer is None:
+            groups = groups[: max(1, int(width))]
+        size = max(1, block_bytes(width, user.group_bytes, cqi))
+        used = self._grant(bearer, groups, size, cqi)
         if used < size:  # a standing grant grows only when it is renewed
-            cqi = min(cqi, cqi_to_carry(used, count, user.group_bytes))
+            cqi = min(cqi, cqi_to_carry(used, width, user.group_bytes))
         process = HarqProcess(index, groups, cqi, size if user.backlog_bytes else 0, self.cell.tti)
+        if width < len(groups):
+            process.gain_db = 10 * log10(len(groups) / width)
         bearer.promised += process.promised
         bearer.expected.append(process)
         self.processes.append(process)

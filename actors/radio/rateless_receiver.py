@@ -72,6 +72,7 @@ class RatelessReceiver(UplinkReceiver):
         self._note_backlog(now, bearer)
 
     def _note_backlog(self, now: int, bearer: RatelessBearer) -> None:
+        bearer.cause = self.context.cause()
         if not bearer.backlogged:
             bearer.backlogged = True
             self.backlogged.append(bearer.user.index)
@@ -124,7 +125,7 @@ class RatelessReceiver(UplinkReceiver):
 
     def _apply(self, index: int, groups: list[int]) -> None:
         bearer = cast(RatelessBearer, self.by_index[index])
-        self._grant(bearer, groups, 0)
+        self._grant(bearer, groups, 0, bearer.user.cqi)
         user = bearer.user
         if user.backlog_bytes:
             lands_ns = (self.cell.tti + 1) * self.frame.slot_ns

@@ -4,10 +4,12 @@
 import numpy as np
 
 from gridtick.actors.kernel.context import Context
+from gridtick.actors.kernel.records import AgentId
 from gridtick.models.errors import IllegalDecision
 from gridtick.models.radio.cell import Cell, User
 from gridtick.models.radio.frame import Grid
 from gridtick.models.radio.scheduling import Decision, Scheduler
+from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.radio import Csi
 
 _SEQUENCES = (list, tuple, range, np.ndarray)
@@ -52,6 +54,7 @@ class Station:
         self.timer = timer  # the tag for which its agent calls `on_decision_time`
         self.cell: Cell = scheduler.cell
         self.users: dict[int, User] = {}  # by agent id
+        self.user_ids: list[int] = []  # by index
         self.all_groups: list[int] = list(range(self.cell.groups))
         self.cell.free = self.all_groups
         self.awake = False
@@ -75,6 +78,7 @@ class Station:
 
     def on_decision_time(self, now: int) -> None:
         self.cell.now_ns = now
+        self.context.set_cause(NO_CAUSE)  # or the timer would pass on what first woke it
         if not self._observe(now):
             self._rest(now)
         elif self.external:
@@ -83,9 +87,29 @@ class Station:
             self.resume(self.scheduler.decide(self.cell))
 
     def resume(self, decision: Decision) -> None:
-        for index, groups in validate(self.scheduler, self.cell, decision).items():
+        allocation = validate(self.scheduler, self.cell, decision)
+        if self.context.logging:
+            self._log_decision(allocation)
+        for index, groups in allocation.items():
             self._apply(index, groups)
         self._rest(self.cell.now_ns)
+
+    def _log_decision(self, allocation: dict[int, list[int]]) -> None:
+        ids, cell = self.user_ids, self.cell
+        self.context.set_cause(NO_CAUSE)
+        self.context.detail(
+            "decision",
+            link=self.timer,
+            tti=cell.tti,
+            backlog_bytes={AgentId(ids[user.index]): user.backlog_bytes for user in cell.waiting},
+            groups={AgentId(ids[index]): groups for index, groups in allocation.items()},
+        )
+
+    def _attach(self, id: int) -> User:
+        """Agents are attached in the order of the cell's users."""
+        user = self.users[id] = self.cell.users[len(self.user_ids)]
+        self.user_ids.append(id)
+        return user
 
     def _rest(self, now: int) -> None:
         self.awake = self._busy()
@@ -94,9 +118,5 @@ class Station:
 
     def on_csi(self, sender: int, report: Csi) -> None:
         user = self.users[sender]
-        measured_ns = report.tti * self.cell.tti_ns
-        if measured_ns >= user.measured_ns:  # jitter can reorder reports
-            user.measured_ns = measured_ns
-            user.sinr_db = report.sinr_db
-            user.cqi = report.cqi
+        user.take_report(report, self.cell.tti_ns)
         self.scheduler.hear(user, report)

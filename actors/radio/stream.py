@@ -1,7 +1,7 @@
 """A radio link's stream of bytes: how a sender makes blocks of it, and a receiver reads them."""
 # Compiled: see docs/compiled.md.
 
-from math import log2, pow
+from math import log, log2, pow
 from typing import NamedTuple
 
 from gridtick.actors.kernel.context import Context, Link
@@ -9,6 +9,7 @@ from gridtick.actors.kernel.records import Outcome
 from gridtick.actors.radio.stamping import Stamper
 from gridtick.models.radio.byte_queue import ByteQueue
 from gridtick.models.radio.lte import HARQ_ATTEMPTS, buffer_index
+from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.packets import CRITICAL_PORT, Packet
 from gridtick.protocol.radio import Block, Feedback, Grant, Transmission
 
@@ -20,6 +21,7 @@ class StreamSettings(NamedTuple):
     receiver: int
     snr_db: float  # from reference signals: no interference, and all power on one group
     group_bytes: float
+    shares: int  # how many groups can each have the power that `snr_db` is for
     fading: bool
     slot_ns: int
     queue_limit: int
@@ -43,19 +45,29 @@ class Stream:
         self.reported = 0  # the end of the last packet that the base station has been told of
         self.sent_ns = 0
         self.full = False
+        self.in_reach = True  # false if no block could ever carry a byte
+        self.cause = NO_CAUSE  # the id of the message that last brought it packets
 
-    def push(self, packets: list[Packet], own: bool) -> None:
-        """`own` packets are taken up some time after their birth, but are refused at it."""
+    def push(self, packets: list[Packet], cause: int) -> None:
         queue, context = self.queue, self.context
+        self.cause = cause
         refused = False
         for packet in packets:
             if not queue.push(packet):
                 refused = True
-                end_ns = packet.born_ns if own else context.now()
-                context.end_packet(packet, Outcome.QUEUE_FULL, end_ns)
-        if refused and not self.full:
-            context.log("queue_full", packets=queue.limit)
-        self.full = refused or (self.full and len(queue.packets) >= queue.limit // 2)
+                context.end_packet(packet, Outcome.QUEUE_FULL)
+        if refused:
+            self.note_full()
+        elif len(queue.packets) < queue.limit // 2:
+            self.full = False
+
+    def note_full(self) -> None:
+        if not self.full:
+            self.context.log("queue_full", packets=self.queue.limit)
+            self.full = True
+
+    def unreported(self) -> list[Packet]:
+        return self.queue.ending(max(self.reported, self.touched), self.queue.tail)
 
     def has_news(self) -> bool:
         return self.queue.tail > self.sent
@@ -118,6 +130,8 @@ class RatelessStream(Stream):
         # A Rayleigh gain passes 20 once in 5 * 10^8.
         best_snr: float = pow(10, self.snr_db / 10) * (20 if settings.fading else 1)
         self.most_bytes: int = int(settings.group_bytes * log2(1 + best_snr)) + 1  # on one group
+        # However thinly the power is spread, the rate stays below this.
+        self.in_reach = settings.group_bytes * best_snr * settings.shares / log(2) >= 1
         self.unanswered: list[Grant] = []
 
     def use(self, now: int, grant: Grant, stamps: bytes) -> bool:

@@ -11,6 +11,7 @@ from gridtick.actors.radio.station import Station
 from gridtick.models.radio.cell import User
 from gridtick.models.radio.frame import FrameStructure, Grid
 from gridtick.models.radio.scheduling import Scheduler
+from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.packets import Packet
 from gridtick.protocol.radio import Block, Carrier, Grant, Request
 
@@ -28,6 +29,7 @@ class Bearer:
         self.received = 0
         self.promised = 0  # bytes that grants now on their way should bring
         self.unanswered = 0
+        self.cause = NO_CAUSE  # the id of the message that last told of its backlog
 
 
 class UplinkReceiver(Station):
@@ -47,6 +49,7 @@ class UplinkReceiver(Station):
         self.bearers: dict[int, Bearer] = {}  # by agent id
         self.by_index: list[Bearer] = []
         self.arrived: list[Packet] = []  # for its agent to take
+        self.arrived_cause = NO_CAUSE  # the id of the block that brought the last of them
         self.last_tti = -1
         self.lead_ns = 0  # until it is next needed
         # Since the last hand-over:
@@ -54,8 +57,7 @@ class UplinkReceiver(Station):
         self.grants_issued = 0
 
     def attach(self, grants: Link, feedback: Link) -> None:
-        """Senders are attached in the order of the cell's users."""
-        user = self.users[grants.receiver] = self.cell.users[len(self.by_index)]
+        user = self._attach(grants.receiver)
         bearer = self.bearers[grants.receiver] = self._new_bearer(user, grants, feedback)
         self.by_index.append(bearer)
         if self.scheduler.standing:
@@ -81,6 +83,7 @@ class UplinkReceiver(Station):
         """Gives its verdict on each block that it has now had the time to process."""
 
     def take_arrived(self) -> list[Packet]:
+        self.context.set_cause(self.arrived_cause)
         arrived, self.arrived = self.arrived, []
         return arrived
 
@@ -93,15 +96,18 @@ class UplinkReceiver(Station):
             self.lead_ns = max([bearer.grants.mean_ns() for bearer in self.by_index])
         return self.slots.next(now + self.lead_ns + self.frame.processing_ns) // self.frame.slot_ns
 
-    def _grant(self, bearer: Bearer, groups: list[int], block_bytes: int) -> int:
+    def _grant(self, bearer: Bearer, groups: list[int], block_bytes: int, cqi: int) -> int:
         """Returns the block size that the sender will use."""
         now, user = self.cell.now_ns, bearer.user
         self.grants_issued += 1
         self.context.sample(CSI_AGE, now - user.measured_ns)
         if user.backlog_bytes:
             self.context.sample(REQUEST_AGE, now - user.asked_ns)
+        self.context.set_cause(bearer.cause if user.backlog_bytes else NO_CAUSE)
         if bearer.renewer is not None:
             return bearer.renewer.grant(now, self.cell.tti, block_bytes)
+        if self.context.logging:
+            self.context.remark(cqi=cqi, bytes=block_bytes or int(user.rate_bytes(len(groups))))
         bearer.grants.send(Grant(self.cell.tti, groups, now, block_bytes))
         return block_bytes
 
@@ -109,6 +115,7 @@ class UplinkReceiver(Station):
         for packet in packets:
             self.arrived.append(packet.stamped(stamps))
         if packets:
+            self.arrived_cause = self.context.cause()
             user.oldest_ns = max(user.oldest_ns, packets[-1].born_ns)
 
     def hand_over(self) -> None:

@@ -6,12 +6,14 @@ from typing import final
 from gridtick.actors import metrics
 from gridtick.actors.applications.sources import Source
 from gridtick.actors.kernel.context import Context, Link
+from gridtick.actors.kernel.records import Metric
 from gridtick.actors.radio.access import Access
 from gridtick.actors.radio.stamping import Stamper
 from gridtick.actors.radio.stream import Stream, last_delay
 from gridtick.models.radio.frame import FrameStructure
 from gridtick.models.radio.lte import cqi_for
 from gridtick.models.units import NEVER
+from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.packets import Packet
 from gridtick.protocol.radio import Csi, Feedback, Grant
 from gridtick.protocol.scheduling import StandingGrant
@@ -51,13 +53,17 @@ class UplinkSender:
         self._plan(now)
 
     def relay(self, now: int, packets: list[Packet]) -> None:
-        self.stream.push(packets, False)
+        self.stream.push(packets, self.context.cause())
         self._plan(now)
 
     def _catch_up(self, now: int) -> None:
         """Queues the packets born since it was last awake."""
         if self.birth_ns <= now and self.source is not None:
-            self.stream.push(self.source.take(now), True)
+            queue = self.stream.queue
+            self.stream.push(self.source.take(now, queue.limit - len(queue.packets)), NO_CAUSE)
+            if self.source.next_ns <= now:
+                self.source.refuse(now)
+                self.stream.note_full()
             self.birth_ns = self.source.next_ns
 
     def _plan(self, now: int) -> None:
@@ -72,6 +78,7 @@ class UplinkSender:
         if now == self.wake_ns:  # or else an earlier timer has taken this one's place
             self.wake_ns = NEVER
             self._catch_up(now)
+            self.context.set_cause(self.stream.cause)
             grant = self.access.on_occasion(now)
             if grant is not None:
                 self.on_slot(now, Granted(grant, 0))
@@ -83,7 +90,7 @@ class UplinkSender:
         if now + self.frame.processing_ns <= start_ns:
             self.context.set_timer(start_ns, "slot", Granted(grant, now))
         else:
-            self.context.count(metrics.GRANTS_LATE)
+            self._waste(grant, metrics.GRANTS_LATE)
 
     def on_standing_grant(self, now: int, grant: StandingGrant) -> None:
         self.access.on_standing_grant(now, grant)
@@ -94,9 +101,14 @@ class UplinkSender:
         self._catch_up(now)
         stamps = self.stamper.sent(grant.decided_ns, granted.heard_ns, now)
         if not self.stream.queue.packets or not self.stream.use(now, grant, stamps):
-            self.context.count(metrics.GRANTS_EMPTY)
+            self._waste(grant, metrics.GRANTS_EMPTY)
         elif grant.resend_from < 0 and self.access.on_block_sent(now):
             self._plan(now)
+
+    def _waste(self, grant: Grant, why: Metric) -> None:
+        self.context.count(why)
+        if self.context.logging:
+            self.context.detail("grant_wasted", tti=grant.tti, reason=why.name)
 
     def on_feedback(self, now: int, feedback: Feedback) -> None:
         self._catch_up(now)  # one born into a full queue must not find the room made now

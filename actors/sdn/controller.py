@@ -9,7 +9,7 @@ from gridtick.models.random import scalar_stream
 from gridtick.models.sdn.queues import ControllerQueue
 from gridtick.models.sdn.routing import Routes
 from gridtick.models.units import SECOND
-from gridtick.protocol.codec import Message
+from gridtick.protocol.codec import NO_CAUSE, Message
 from gridtick.protocol.packets import CRITICAL_PORT
 from gridtick.protocol.sdn import (
     RULE_PRIORITY,
@@ -51,6 +51,7 @@ class Controller(Agent):
         self.queue = ControllerQueue(settings.queue_limit, settings.priority)
         self.rng = scalar_stream(context.seed, context.name, "service")
         self.done_ns = -1
+        self.causes: dict[tuple[int, int], int] = {}  # by (switch, xid): the message that asked
 
     def on_message(self, now: int, sender: int, message: Message) -> None:
         match message:
@@ -75,7 +76,9 @@ class Controller(Agent):
     def _on_packet_in(self, now: int, question: PacketIn) -> None:
         question.stamps += stamp(now, MIND_TO_CONTROLLER)
         loser = self.queue.push(question, question.match.udp_port == CRITICAL_PORT)
+        self.causes[question.switch, question.xid] = self.context.cause()
         if loser is not None:
+            self.causes.pop((loser.switch, loser.xid), None)
             stamps = loser.stamps + stamp(now, CONTROLLER_QUEUE)
             evicted = loser is not question
             self.mind.send(Reject(loser.switch, loser.xid, evicted, self.number, stamps))
@@ -106,6 +109,7 @@ class Controller(Agent):
         question = self.queue.serving
         if question is None or now != self.done_ns:  # a failure, or a change of speed, since
             return
+        self.context.set_cause(self.causes.pop((question.switch, question.xid), NO_CAUSE))
         self.answer(question, question.stamps + stamp(now, SERVICE))
         self._serve_next(now)
         self._note_load()
@@ -131,5 +135,6 @@ class Controller(Agent):
         self.context.note_load(self.number, self.queue.size)
 
     def crash(self, now: int) -> None:
+        self.causes = {}
         self.queue = ControllerQueue(self.settings.queue_limit, self.settings.priority)
         self._note_load()

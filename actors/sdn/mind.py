@@ -11,13 +11,13 @@ from typing import Any
 from gridtick.actors import metrics
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.kernel.context import Context, Link
-from gridtick.actors.kernel.records import Metric
+from gridtick.actors.kernel.records import AgentId, Metric
 from gridtick.actors.sdn.rerouting import Rerouter
 from gridtick.models.errors import IllegalDecision
-from gridtick.models.sdn.balancing import HOLD, POLL, Arrival, Balancer, Choice, Load
+from gridtick.models.sdn.balancing import HOLD, POLL, Arrival, Balancer, Choice, Defer, Load
 from gridtick.models.sdn.queues import FairQueue
 from gridtick.protocol import stamps as parts
-from gridtick.protocol.codec import Message
+from gridtick.protocol.codec import NO_CAUSE, Message
 from gridtick.protocol.openflow.relayed import NOBODY, Order, RealNotice
 from gridtick.protocol.packets import CRITICAL_PORT
 from gridtick.protocol.sdn import (
@@ -52,6 +52,7 @@ class PendingPacketIn:
     question: PacketIn
     qos: bool
     came_ns: int
+    cause: int  # the id of the message that brought it
     sent_ns: int = 0
     polled: dict[int, int] | None = None
 
@@ -145,7 +146,12 @@ class Mind(Agent):
             self._reject(question)
             return
         self.known.add((question.switch, question.xid))
-        self._enqueue(now, PendingPacketIn(question, question.match.udp_port == CRITICAL_PORT, now))
+        self._enqueue(
+            now,
+            PendingPacketIn(
+                question, question.match.udp_port == CRITICAL_PORT, now, self.context.cause()
+            ),
+        )
 
     def _reject(self, question: PacketIn) -> None:
         reject = Reject(question.switch, question.xid, False, -1, question.stamps)
@@ -153,11 +159,13 @@ class Mind(Agent):
 
     def _shed(self, now: int) -> None:
         """Or under overload the controllers would serve only what the switches have given up."""
-        oldest_ns = now - self.settings.stale_ns
+        oldest_ns, cause = now - self.settings.stale_ns, self.context.cause()
         for job in self.queue.shed(lambda job: job.came_ns < oldest_ns):
             self.known.remove((job.question.switch, job.question.xid))
             job.question.stamps += stamp(now, parts.MIND_QUEUE)
+            self.context.set_cause(job.cause)
             self._reject(job.question)
+        self.context.set_cause(cause)
 
     def _enqueue(self, now: int, job: PendingPacketIn) -> None:
         self.queue.push(0 if job.qos else 1, job)
@@ -194,6 +202,12 @@ class Mind(Agent):
 
     def _apply(self, now: int, job: PendingPacketIn, choice: Choice) -> bool:
         """Returns whether the job has left the queue."""
+        self.context.set_cause(job.cause)
+        if self.context.logging:
+            about = {"switch": AgentId(job.question.switch), "xid": job.question.xid}
+            held = {row.number: row.held for row in self.live}
+            chosen = choice.value if isinstance(choice, Defer) else choice
+            self.context.detail("decision", **about, held=held, choice=chosen)
         if choice is HOLD:
             return False
         channel = None if choice is POLL and job.polled is None else self._validate(choice)
@@ -317,6 +331,7 @@ class Mind(Agent):
 
     def _echo(self, now: int, channel: ControllerLink) -> None:
         channel.silent = channel.watching = True
+        self.context.set_cause(NO_CAUSE)
         channel.link.send(Echo(now))
         self.context.set_timer(now + self.settings.patience_ns, "watch", channel.load.number)
 

@@ -50,13 +50,15 @@ class Misses:
         miss = self.by_key.get(key)
         if miss is None:
             match = Match(packet.source, packet.destination, packet.udp_port)
+            if self.context.logging:
+                self.context.remark(packets=[packet])
             miss = self.by_key[key] = self.ask(now, match, in_port, packet.bytes, buffered)
             miss.key = key
         if len(miss.held) < self.settings.hold_packets:
             miss.held.append(packet)
             self.context.note_hold(packet, miss.question.xid)
         else:
-            self.context.end_packet(packet, Outcome.HOLD_FULL, now)
+            self.context.end_packet(packet, Outcome.HOLD_FULL)
 
     def ask(self, now: int, match: Match, in_port: int, size: int, buffered: bool) -> Miss:
         xid, buffer_id = self.xid, self.xid if buffered else NO_BUFFER

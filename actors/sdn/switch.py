@@ -88,7 +88,7 @@ class Switch(Agent):
         for arrival in frame.packets:
             packet = arrival.stamped(stamps, 1)
             if not packet.hop_limit:
-                self.context.end_packet(packet, Outcome.HOP_LIMIT, now)
+                self.context.end_packet(packet, Outcome.HOP_LIMIT)
                 continue
             result = self.table.forward(now, packet, in_port, out)
             if result != TAKEN:

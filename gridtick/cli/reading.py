@@ -77,6 +77,9 @@ def log(
         list[str] | None, Option(metavar="NAME", help="May be repeated, and have * in it.")
     ] = None,
     event: Annotated[list[str] | None, Option(metavar="NAME", help="Likewise.")] = None,
+    packet: Annotated[
+        str | None, Option(metavar="ID", help="Follows one, such as device-3:17.")
+    ] = None,
     start: From = None,
     stop: To = None,
     as_json: Json = False,
@@ -84,11 +87,14 @@ def log(
     """Prints a run's event log."""
     result = Result(folder)
     from gridtick.inspecting.facts import Span
-    from gridtick.inspecting.log import entries, in_words
+    from gridtick.inspecting.log import check_names, entries, following, in_words
 
     entry = None
     with _reading(folder):
-        for entry in entries(result, Span.parse(start, stop), agent or (), event or ()):
+        span = Span.parse(start, stop)
+        check_names(result, agent or (), event or ())
+        chosen = entries(result, span, agent or (), event or ())
+        for entry in filter(following(result, packet), chosen) if packet else chosen:
             print(json.dumps(entry) if as_json else in_words(entry))
     if entry is None:
         errors.print("No events match.")

@@ -1,6 +1,6 @@
 """Joins births with endings. Whatever was born must end once, or be found in flight."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from gridtick.protocol.stamps import STAMP_BYTES
 from gridtick.recording import parts
 from gridtick.recording.copies import Copies
 
+_PIECE_ROWS = 50_000
 Mask = NDArray[np.bool_]
 
 
@@ -24,6 +25,7 @@ class Rows:
 
     columns: dict[str, Ints]
     parts: dict[int, Ints]  # by number; one that is absent is 0 in every row
+    noted_ns: Ints  # when each was recorded, which is in order
 
     def __len__(self) -> int:
         return len(self.columns["source"])
@@ -36,7 +38,11 @@ class Rows:
 
     def take(self, chosen: Ints) -> "Rows":
         columns = {name: column.take(chosen) for name, column in self.columns.items()}
-        return Rows(columns, {part: times.take(chosen) for part, times in self.parts.items()})
+        return Rows(
+            columns,
+            {part: times.take(chosen) for part, times in self.parts.items()},
+            self.noted_ns.take(chosen),
+        )
 
     def spent_on(self, parts: Iterable[int]) -> Ints:
         total = np.zeros(len(self), np.int64)
@@ -57,8 +63,11 @@ class Ledger:
         self.copies = Copies()
         self.digest = 0
 
-    def add(self, books: Sequence[Book], last: bool) -> Rows:
-        """The rows that these books end, in an order that no placement changes."""
+    def add(self, books: Sequence[Book], last: bool) -> Iterator[tuple[Rows, Ints]]:
+        """The rows that these books end, in an order that no placement changes.
+
+        They come in pieces, each with the keys of what is still to come.
+        """
         births = np.frombuffer(b"".join(book.births for book in books), np.int64)
         self.copies.add(~births[births < 0])  # a copy's birth is the complement of its packet's
         self.open = np.sort(np.concatenate((self.open, births[births >= 0])))
@@ -82,11 +91,39 @@ class Ledger:
             self.part_count,
             self.firm,
         )
-        del columns["noted_ns"]
-        rows = Rows(columns, {part: times for part, times in split.items() if times.any()})
-        rows = rows.take(chosen)
-        self._hash(rows)
-        return rows
+        noted_ns = columns.pop("noted_ns")
+        spent = {part: times for part, times in split.items() if times.any()}
+        rows = Rows(columns, spent, noted_ns).take(chosen)
+        pieces: Iterable[tuple[Rows, Ints]] = [(rows, self.open)]
+        if any(book.repeats for book in books):
+            pieces = self._unfolded(rows, keys[chosen], *self._repeats(books)[:, chosen])
+        for piece, still_open in pieces:
+            self._hash(piece)
+            yield piece, still_open
+
+    def _repeats(self, books: Sequence[Book]) -> Ints:
+        """For each row: how many more it stands for, and the gap between their births."""
+        tables = []
+        for book in books:
+            tables.append(np.zeros((2, len(book.rows) // (8 * len(self.names))), np.int64))
+            row, *values = np.frombuffer(book.repeats, np.int64).reshape(-1, 3).T
+            tables[-1][:, row] = values
+        return np.hstack(tables)
+
+    def _unfolded(
+        self, rows: Rows, keys: Ints, more: Ints, gaps_ns: Ints
+    ) -> Iterator[tuple[Rows, Ints]]:
+        stops = (more + 1).cumsum()
+        for start in range(0, stops[-1], _PIECE_ROWS):
+            places = np.arange(start, min(start + _PIECE_ROWS, stops[-1]))
+            row = stops.searchsorted(places, "right")
+            step = places - (stops - more - 1)[row]
+            piece = rows.take(row)
+            piece.columns["number"] += step
+            for name in ("born_ns", "end_ns"):
+                piece.columns[name] += step * gaps_ns[row]
+            later = slice(row[-1], None)  # only the ends of each can be next to an earlier packet
+            yield piece, np.concatenate((self.open, keys[later], keys[later] + more[later]))
 
     def _close(self, keys: Ints) -> None:
         keys = np.sort(keys)

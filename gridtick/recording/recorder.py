@@ -21,6 +21,7 @@ from gridtick.models.units import MS, NEVER, US
 from gridtick.protocol import stamps
 from gridtick.recording import trace
 from gridtick.recording.ledger import Ledger
+from gridtick.recording.misses import MissLog
 from gridtick.recording.summary.control import waits_ns
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Summary, share
@@ -47,6 +48,7 @@ class Recorder:
         self.controller_delay_ns = controller_delay_ns(plan.scenario, sdn) if sdn else 0
         self.wall = {name: Distribution() for name in ("compute", "transport", "lateness")}
         self.usage = Usage(plan.capacity, self.statistics.edges_ns)
+        self.misses = MissLog(plan)
         self.overruns: Counter[str] = Counter()
         self.learned: dict[str, Any] = {}
         self.wall_s = self.cpu_s = 0.0
@@ -58,8 +60,9 @@ class Recorder:
         # The sorts are stable, and each agent's lines come from one host in order.
         loads = sorted((row for each in records for row in each.loads), key=itemgetter(0, 1))
         self.statistics.add_epoch(epoch.end_ns, records, loads)
-        if log := [line for each in records for line in each.log]:
-            self.tables.add_log(sorted(log, key=itemgetter(0, 1)))
+        log = sorted((line for each in records for line in each.log), key=itemgetter(0, 1))
+        if log := sorted(self.misses.take(epoch.end_ns, last) + log, key=itemgetter(0)):
+            self.tables.add_log(log)
         if keep and loads:
             self.tables.add_loads(loads)
         if keep and (holds := b"".join(each.holds for each in records)):
@@ -80,15 +83,16 @@ class Recorder:
             self.overruns += epoch.pacing.causes
 
     def _add_packets(self, records: Sequence[Records], last: bool, keep: bool) -> None:
-        rows = self.packets.add([each.packets for each in records], last)
-        late = rows["delay_ns"] > self.deadlines_ns[rows["group"]]
-        rows.columns["missed"] = (late | (rows["outcome"] > Outcome.IN_FLIGHT)).astype(np.int64)
-        self.statistics.add_packets(rows, self.packets.open)
-        if keep and (rows or last):
-            self.tables.add_packets(rows)
+        for rows, still_open in self.packets.add([each.packets for each in records], last):
+            late = rows["delay_ns"] > self.deadlines_ns[rows["group"]]
+            rows.columns["missed"] = (late | (rows["outcome"] > Outcome.IN_FLIGHT)).astype(np.int64)
+            self.statistics.add_packets(rows, still_open)
+            self.misses.add(rows)
+            if keep and (rows or last):
+                self.tables.add_packets(rows)
 
     def _add_flows(self, records: Sequence[Records], last: bool, keep: bool) -> None:
-        rows = self.flows.add([each.flows for each in records], last)
+        ((rows, _),) = self.flows.add([each.flows for each in records], last)
         rows.columns["missed"] = (rows["outcome"] > Outcome.IN_FLIGHT).astype(np.int64)
         rows.columns["wait_ns"] = waits_ns(rows, self.controller_delay_ns)
         if rows:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import structlog
 
-from gridtick.actors.kernel.records import HOLD_COLUMNS, AgentId, LogLine, Outcome
+from gridtick.actors.kernel.records import HOLD_COLUMNS, LogLine, Outcome
 from gridtick.models.random import Ints
 from gridtick.protocol import stamps
 from gridtick.recording.files import atomic
 from gridtick.recording.folder import EVENTS, PARTS
 from gridtick.recording.ledger import Rows
+from gridtick.recording.log import write_lines
 from gridtick.recording.summary.control import CLASSES
 
 PART_ROWS = 15_000
@@ -136,20 +136,8 @@ class Tables:
 
     def add_log(self, lines: Sequence[LogLine]) -> None:
         with (self.folder / EVENTS).open("a", encoding="utf-8") as file:
-            renderer = structlog.processors.JSONRenderer(default=_loggable)
-            log = structlog.BoundLogger(structlog.WriteLogger(file), [renderer], {})
-            for line in lines:
-                head = {"time_ns": line.time_ns, "agent": self.names[line.agent]}
-                fields = {
-                    key: self.names[value] if isinstance(value, AgentId) else value
-                    for key, value in line.fields.items()
-                }
-                log.msg(**(head | {"event": line.event} | fields | head))
+            write_lines(file, lines, self.names)
             self.log_bytes = file.tell()
-
-
-def _loggable(value: object) -> object:
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else repr(value)
 
 
 def _concatenate(paths: Sequence[Path], target: Path) -> None:

@@ -1,54 +1,99 @@
 """What a base station knows of its cell, from messages alone. It is what a scheduler sees."""
 # Compiled: see docs/compiled.md.
 
+from collections.abc import Sequence
 from math import log2, log10, pow
 
-from gridtick.models.radio.lte import block_bytes, cqi_for
+from gridtick.models.radio.lte import block_bytes, cqi_for, decodable_groups
 from gridtick.models.units import TTI_NS
+from gridtick.protocol.radio import Csi
+
+Whole = int  # kept as an object: users work on copies, and 64 bits would cut their fractions
 
 
 class User:
     """One attached device or SBS."""
 
-    def __init__(self, index: int, critical: bool, group_bytes: float) -> None:
+    def __init__(
+        self,
+        index: int,
+        critical: bool,
+        group_bytes: float,
+        backlog_bytes: Whole = 0,
+        critical_bytes: Whole = 0,
+        oldest_ns: Whole = 0,
+        asked_ns: Whole = 0,
+        sinr_db: float = 0.0,
+        cqi: Whole = 1,
+        measured_ns: Whole = 0,
+    ) -> None:
         self.index = index
         self.critical = critical  # it may carry critical traffic
         self.group_bytes = group_bytes  # what one group carries in a TTI at 1 bit/s/Hz
-        self.backlog_bytes = 0  # asked for, and neither received nor covered by a grant
-        self.critical_bytes = 0  # of its last request; under LTE timing, all or none of the backlog
-        self.oldest_ns = 0  # when its oldest waiting packet was born; under LTE timing, estimated
-        self.asked_ns = 0  # when its last request left
-        self.sinr_db = 0.0  # from its last report, as if all its power were on one group
-        self.cqi = 1
-        self.measured_ns = 0  # when that report's SINR was measured
+        self.backlog_bytes = backlog_bytes  # asked for, and neither received nor covered by a grant
+        self.critical_bytes = critical_bytes  # of its last request; under LTE, all or nothing
+        self.oldest_ns = oldest_ns  # when its oldest waiting packet was born; under LTE, a guess
+        self.asked_ns = asked_ns  # when its last request left
+        self.sinr_db = sinr_db  # from its last report, as if all its power were on one group
+        self.cqi = cqi
+        self.measured_ns = measured_ns  # when that report's SINR was measured
 
     def __repr__(self) -> str:
         return _shown(self)
 
-    def rate_bytes(self, groups: int) -> float:
+    def take_report(self, report: Csi, tti_ns: int) -> None:
+        """The base station calls this. A scheduler only reads the result."""
+        measured_ns = report.tti * tti_ns
+        if measured_ns >= self.measured_ns:  # jitter can reorder reports
+            self.measured_ns = measured_ns
+            self.sinr_db = report.sinr_db
+            self.cqi = report.cqi
+
+    def rate_bytes(self, groups: float) -> float:
         """The bytes that it would send on that many groups, going by its last report."""
-        if not groups:
+        if groups <= 0:
             return 0.0
         return groups * self.group_bytes * log2(1 + pow(10, self.sinr_db / 10) / groups)
 
 
 class LteUser(User):
+    """Its power is never spread so thinly that the lowest CQI could not be decoded."""
+
     def __init__(self, index: int, critical: bool, group_bytes: float) -> None:
         super().__init__(index, critical, group_bytes)
         self.offset_db = 0.0  # the outer loop's correction
+        self.most_groups = 1e9  # a fraction if even one whole group is too wide for it
+        self._snr_db = -1e9
+        self._snr_known = False
 
-    def block_cqi(self, groups: int) -> int:
-        sinr_db = self.sinr_db + self.offset_db
-        return cqi_for(sinr_db if groups == 1 else sinr_db - 10 * log10(groups))
+    def take_report(self, report: Csi, tti_ns: int) -> None:
+        """Its first report has no interference in it, and stands for LTE's power headroom.
 
-    def rate_bytes(self, groups: int) -> float:
-        return float(block_bytes(groups, self.group_bytes, self.block_cqi(groups)) if groups else 0)
+        If that one is lost, the best of the others must do.
+        """
+        super().take_report(report, tti_ns)
+        if report.tti == 0 or (not self._snr_known and report.sinr_db > self._snr_db):
+            self._snr_db, self._snr_known = report.sinr_db, report.tti == 0
+            self.most_groups = decodable_groups(report.sinr_db, self.group_bytes)
+
+    def width(self, groups: float) -> float:
+        """How much of those groups it sends on."""
+        return min(groups, self.most_groups)
+
+    def block_cqi(self, groups: float) -> int:
+        sinr_db, width = self.sinr_db + self.offset_db, self.width(groups)
+        return cqi_for(sinr_db if width == 1 else sinr_db - 10 * log10(width))
+
+    def rate_bytes(self, groups: float) -> float:
+        if groups <= 0:
+            return 0.0
+        return float(block_bytes(self.width(groups), self.group_bytes, self.block_cqi(groups)))
 
 
 class DownlinkUser(User):
     """A base station gives every group the same power, however many a user holds."""
 
-    def rate_bytes(self, groups: int) -> float:
+    def rate_bytes(self, groups: float) -> float:
         return groups * self.group_bytes * log2(1 + pow(10, self.sinr_db / 10))
 
 
@@ -58,15 +103,15 @@ class Cell:
     def __init__(
         self,
         name: str,
-        users: tuple[User, ...],
+        users: Sequence[User],
         groups: int,
-        rbs_per_group: int,
+        rbs_per_group: int | float,
         frame_ttis: int = 1,
         subframe: int = 0,
         tti_ns: int = TTI_NS,
     ) -> None:
         self.name = name
-        self.users = users
+        self.users: tuple[User, ...] = tuple(users)
         self.groups = groups  # on the carrier
         self.rbs_per_group = rbs_per_group
         self.frame_ttis = frame_ttis  # it schedules every this many TTIs,

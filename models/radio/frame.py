@@ -34,6 +34,7 @@ class FrameStructure:
         signal_ns: int,
         processing_ns: int,
         sr_period_ns: int,
+        harq: bool,
     ) -> None:
         self.slot_ns: Final[int] = slot_ns
         #: For each carrier, its slots as they repeat: it may send in the one marked "x".
@@ -45,7 +46,7 @@ class FrameStructure:
         #: Between a sender's one-bit requests; 0 if it may ask, in full, before each of its slots.
         self.sr_period_ns: Final[int] = sr_period_ns
         #: Whether uplink blocks have a size, and fail whole. Or else the code is rateless.
-        self.harq: Final[bool] = sr_period_ns > 0
+        self.harq: Final[bool] = harq
 
     def slots(self, carrier: Carrier) -> Grid:
         """The starts of the slots in which that carrier may send."""
@@ -71,10 +72,10 @@ def paper_frame() -> FrameStructure:
         Carrier.DOWN_ACCESS: ".x",
         Carrier.DOWN_BACKHAUL: "x.",
     }
-    return FrameStructure(TTI_NS, pattern, TTI_NS // 2, 0, 0)
+    return FrameStructure(TTI_NS, pattern, TTI_NS // 2, 0, 0, harq=False)
 
 
 def lte_frame(sr_period_ns: int) -> FrameStructure:
     """LTE's uplink, with the first paper's downlink."""
     pattern = paper_frame().pattern | {Carrier.ACCESS: "x", Carrier.BACKHAUL: "x"}
-    return FrameStructure(TTI_NS, pattern, TTI_NS, LTE_PROCESSING_NS, sr_period_ns)
+    return FrameStructure(TTI_NS, pattern, TTI_NS, LTE_PROCESSING_NS, sr_period_ns, harq=True)

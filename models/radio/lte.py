@@ -48,12 +48,24 @@ def cqi_for(sinr_db: float) -> int:
     return low
 
 
-def block_bytes(groups: int, group_bytes: float, cqi: int) -> int:
+def decodable_groups(snr_db: float, group_bytes: float) -> float:
+    """The most that a sender with this SNR on one group can spread its power over, at CQI 1.
+
+    That is whole groups or, if it is less than one, whole resource blocks, and at least one.
+    """
+    groups: float = pow(10, (snr_db - CQI_SINR_DB[0]) / 10)
+    blocks_per_group = group_bytes * 8 / SYMBOLS_PER_RB
+    if groups >= 1:
+        return groups // 1
+    return max(1.0, groups * blocks_per_group // 1) / blocks_per_group
+
+
+def block_bytes(groups: float, group_bytes: float, cqi: int) -> int:
     bits: float = CQI_BITS[cqi - 1]
     return int(groups * group_bytes * bits)
 
 
-def cqi_to_carry(size: int, groups: int, group_bytes: float) -> int:
+def cqi_to_carry(size: int, groups: float, group_bytes: float) -> int:
     """The least CQI at which a block of that size fits."""
     return bisect_left(CQI_BITS, size / (groups * group_bytes)) + 1
 

@@ -46,7 +46,10 @@ class Arriving:
 
 
 def _checked(model: Traffic, times: Sequence[int], sizes: Sequence[int], floor: int) -> Arrivals:
-    whole_times, whole_sizes = [int(time) for time in times], [int(size) for size in sizes]
+    whole_times, whole_sizes = (
+        [int(min(time, NEVER)) for time in times],
+        [int(size) for size in sizes],
+    )
     name = type(model).__name__
     if len(times) != len(sizes):
         raise IllegalDecision(f"{name} drew {len(times)} times but {len(sizes)} sizes")

@@ -20,8 +20,10 @@ def frame_structure(radio: Radio) -> FrameStructure:
     return lte_frame(radio.sr_period) if radio.timing == "lte" else paper_frame()
 
 
-def rbs_per_group(radio: Radio) -> int:
-    return radio.channel.resource_blocks // radio.rb_groups
+def rbs_per_group(radio: Radio) -> int | float:
+    """A fraction if need be, so that no block goes unused."""
+    blocks, groups = radio.channel.resource_blocks, radio.rb_groups
+    return blocks / groups if blocks % groups else blocks // groups
 
 
 def group_bytes(radio: Radio) -> float:

@@ -9,6 +9,7 @@ from gridtick.actors.sdn.outside_flows import OutsideFlows
 from gridtick.models.traffic.schedule import Schedule
 from gridtick.protocol.packets import BEST_EFFORT_PORT, CRITICAL_PORT
 from gridtick.scenarios.build import custom, senders
+from gridtick.scenarios.build.log import ask_for_details
 from gridtick.scenarios.build.plan import Group, Plan
 from gridtick.scenarios.build.radio import RadioBuilder, RadioNetwork
 from gridtick.scenarios.build.script import Script
@@ -50,6 +51,8 @@ def build(scenario: Scenario) -> Plan:
             plan.uses(traffic.model_of(event.traffic))
     if sdn:  # found now, or a real-time run would stall at its first Packet-in
         sdn.routes.towards(sdn.switches[sdn.placed.centre].id, frozenset())
+    if scenario.log:
+        ask_for_details(plan, scenario.log)
     for agent in plan.world.agents:
         plan.world.set_timer(0, agent, "start")
     return plan

@@ -10,7 +10,13 @@ import numpy as np
 
 from gridtick.actors.hosting.placement import Affinity
 from gridtick.actors.kernel.context import Link
-from gridtick.actors.radio.access import Access, FullRequests, OneBitRequests, StandingAccess
+from gridtick.actors.radio.access import (
+    Access,
+    FullRequests,
+    NoCoverage,
+    OneBitRequests,
+    StandingAccess,
+)
 from gridtick.actors.radio.central import Coordinator, Forwarder, RemoteCell
 from gridtick.actors.radio.downlink import DownlinkReceiver, DownlinkSender
 from gridtick.actors.radio.harq_receiver import HarqReceiver
@@ -185,6 +191,7 @@ class RadioBuilder:
             receiver.id,
             air.snr_db(medium, carrier, sender.id, receiver.id),
             medium.group_bytes,
+            1 if uplink else radio.rb_groups,
             medium.fading_slots > 0,
             self.frame.slot_ns,
             radio.device_queue if access else radio.sbs_queue,
@@ -265,7 +272,9 @@ class RadioBuilder:
                 request.air_bits = feedback.air_bits = 1
             occasions = frame.occasions(carrier, index)
             access: Access
-            if scheduler.standing:
+            if not stream.in_reach:
+                access = NoCoverage(stream, occasions)
+            elif scheduler.standing:
                 access = StandingAccess(stream, occasions)
             else:
                 asking = OneBitRequests if frame.sr_period_ns else FullRequests

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     field_validator,
     model_validator,
@@ -308,6 +309,18 @@ class Bound(Table):
         return self
 
 
+Patterns = Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class Log(Table):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    agents: Patterns
+    start: Time = Field(default=0, alias="from")
+    to: Time | None = None
+    events: Patterns = Field(default=["*"])
+
+
 class Sweep(Table):
     seeds: Annotated[int, Field(ge=1, le=100_000)] = 1
     metrics: list[str] = Field(default=[])
@@ -333,6 +346,7 @@ class Scenario(Table):
     policies: dict[str, dict[str, Any]] = Field(default={})
     events: Annotated[dict[Name, Event], Field(max_length=10_000)] = Field(default={})
     expect: dict[str, Bound] = Field(default={})
+    log: Log | None = None
     sweep: Sweep | None = None
 
     @model_validator(mode="after")

@@ -131,6 +131,10 @@ def declarations(module: Module) -> str:
         if found := module.imported(name):
             maker = f", new_{name}" * (isinstance(found, ast.ClassDef) and has_maker(found))
             lines.append(f"from {home} cimport {name}{maker}")
+    for node in module.tree.body:  # the size of each message's tag and array header
+        match node:
+            case ast.Assign([ast.Name(name)]) if name.startswith("_") and name.endswith("_head"):
+                lines.append(f"cdef {_SCALARS['int']} {name}")
     structs = [node for node in module.definitions.values() if isinstance(node, ast.ClassDef)]
     for node in structs:
         lines += ["@cython.final"] * is_final(node)

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from subprocess import check_call
+from subprocess import call
 from tempfile import TemporaryDirectory
 
 from setuptools import Distribution, Extension
@@ -14,13 +14,18 @@ DIRECTIVES = "infer_types=True,nonecheck=True,overflowcheck=True,binding=False"
 FLAGS = ["-O3", "-g0", "-fno-plt", "-ffp-contract=off"]
 
 
+def _run(command: list[str | Path]) -> None:
+    if status := call(command):
+        sys.exit(status)
+
+
 def main(source: Path) -> None:
     name = ".".join(source.with_suffix("").parts)
     cython = [sys.executable, "-m", "cython"]
     if name == SHARED:
-        check_call([*cython, "--generate-shared", source.with_suffix(".c")])
+        _run([*cython, "--generate-shared", source.with_suffix(".c")])
     elif source.suffix == ".py":
-        check_call([*cython, "--shared", SHARED, "-X", DIRECTIVES, source])
+        _run([*cython, "--shared", SHARED, "-X", DIRECTIVES, source])
     extension = Extension(name, [str(source.with_suffix(".c"))], extra_compile_args=FLAGS)
     command = Distribution({"ext_modules": [extension]}).get_command_obj("build_ext")
     with TemporaryDirectory(dir=".") as scratch:

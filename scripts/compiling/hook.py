@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE))
 
 from extension import SHARED  # noqa: E402
+from messages import SourceError  # noqa: E402
 from sources import Package  # noqa: E402
 from translation import translate  # noqa: E402
 
@@ -29,7 +30,10 @@ class Hook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         work = root / "build" / SUFFIX.split(".")[1]
-        files = build(Package(root), work)
+        try:
+            files = build(Package(root), work)
+        except (SourceError, SyntaxError) as error:
+            sys.exit(f"gridtick cannot be compiled (see docs/compiled.md): {error}")
         if version == "editable":
             _install(files, root / "gridtick" / "_built")
             return
@@ -92,7 +96,7 @@ def _compile(name: str, key: str, work: Path) -> Path:
     if not (built.exists() and note.exists() and note.read_text() == key):
         note.unlink(missing_ok=True)
         if failure := _extension(name.replace(".", "/") + ".py", work):
-            raise RuntimeError(f"{name} does not compile (see docs/compiled.md):\n{failure}")
+            raise SourceError(f"{name}\n{failure}")
         note.write_text(key)
     return built
 

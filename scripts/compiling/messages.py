@@ -58,6 +58,7 @@ _COMMON = """
 """
 _MESSAGE = Template("""
 _$name = defstruct("$name", [$struct], bases=(Message,), $options)
+_${name}_head = len(encode(_$name(*[0] * $count))) - $count
 
 
 $head
@@ -77,8 +78,12 @@ $head
         return $name($read)
 
     def wire_bytes(self) -> int:
-        return $tag_bytes + $size
+        return _${name}_head + $size
 """)
+
+
+class SourceError(Exception):
+    """A module is good Python, perhaps, but cannot be compiled as it is."""
 
 
 def spelled_out(text: str, mark: str) -> str:
@@ -93,10 +98,14 @@ def spelled_out(text: str, mark: str) -> str:
             known[node.name] = known[ast.unparse(node.bases[0])] + own
             parts += [_message(node, known[node.name]), *_methods(node)]
         else:
-            parts.append(ast.unparse(node))
+            parts.append(f"\n\n{ast.unparse(node)}")
     if len(known) == 1:
         return text
-    head = [mark, "from msgspec import defstruct", "from gridtick.protocol.codec import Message"]
+    head = [
+        mark,
+        "from msgspec import defstruct",
+        "from gridtick.protocol.codec import Message, encode",
+    ]
     if _SIZES not in parts:
         sizes = "bin_bytes, int_bytes, ints_bytes, packets_bytes"
         head.append(f"from gridtick.protocol.packets import {sizes}")
@@ -116,11 +125,14 @@ def _message(node: ast.ClassDef, lines: list[ast.stmt]) -> str:
     ]
     for name, hint, _ in fields:
         if hint not in _FIELDS:
-            raise TypeError(f"{node.name}.{name}: a Direct message's field is one of {[*_FIELDS]}")
+            raise SourceError(
+                f"{node.name}.{name}: a Direct message's field is one of {[*_FIELDS]}"
+            )
     air_bits = [ast.unparse(line) for line in lines if isinstance(line, ast.Assign)]
     tagged = "tag=False" not in map(ast.unparse, node.keywords)
     base = ast.unparse(node.bases[0])
-    tag = "".join(f"_{c}" if c.isupper() else c for c in node.name)[1:]
+    if any(getattr(line, "name", "").startswith("__") for line in node.body):
+        raise SourceError(f"{node.name}: a Direct message can have no special method")
     return _MESSAGE.substitute(
         name=node.name,
         # A record inside messages needs no base, and is made more quickly without one.
@@ -139,6 +151,6 @@ def _message(node: ast.ClassDef, lines: list[ast.stmt]) -> str:
         assignments="; ".join(f"self.{name}: Final[{hint}] = {name}" for name, hint, _ in fields),
         values=", ".join(f"self.{name}" for name, _, _ in fields),
         read=", ".join(_FIELDS[hint][1].format(f"read.{name}") for name, hint, _ in fields),
-        tag_bytes=(1 if len(fields) + tagged < 16 else 3) + (1 + len(tag)) * tagged,
+        count=len(fields),
         size=" + ".join(_FIELDS[hint][0].format(f"self.{name}") for name, hint, _ in fields),
     )

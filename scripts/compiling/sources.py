@@ -49,6 +49,7 @@ class Module:
         self.text = data.decode()
         self.compiled = MARK in self.text.splitlines()
         if self.compiled:
+            ast.parse(self.text, package.path(name))  # so that a syntax error names the file
             self.text = spelled_out(self.text, MARK)
         self.tree = ast.parse(self.text, package.path(name))
         #: The names that it imports from the package's other modules: where from, and as what.

@@ -1,4 +1,4 @@
-"""Prepares a module's source for Cython. Every line keeps its number, so tracebacks are true."""
+"""Prepares a module's source for Cython. Its lines keep their numbers, for tracebacks."""
 
 import ast
 from itertools import accumulate
@@ -14,6 +14,7 @@ from declarations import (
     methods,
     type_of_value,
 )
+from messages import SourceError
 from sources import MARK, Module, is_final, is_simple
 
 
@@ -88,6 +89,11 @@ class _Editor:
         if struct:
             self._decorate(node)
             for line in node.body:
+                if isinstance(line, ast.AnnAssign) and line.value:
+                    raise SourceError(
+                        f"{self.module.name}, line {line.lineno}: a C struct's attribute cannot "
+                        "have a default here; assign it in __init__"
+                    )
                 if isinstance(line, ast.AnnAssign):
                     self._replace(line, "pass")
         base = ast.unparse(node.bases[0]) if struct and node.bases else ""
@@ -99,7 +105,7 @@ class _Editor:
         end = self.line_starts[node.lineno]
         start = self.line_starts[node.lineno - 2 - len(node.decorator_list)]
         if self.data[start:end].strip() not in (b"", b"@final"):
-            raise SyntaxError(f"{self.module.name}: class {node.name} needs two blank lines above")
+            raise SourceError(f"{self.module.name}: class {node.name} needs two blank lines above")
         decorators = ["no_gc"] * is_leaf(self.module, node)
         decorators += ["freelist(1024)"] * (is_final(node) and not node.bases) + ["cclass"]
         text = "".join(f"@cython.{each}\n" for each in decorators)

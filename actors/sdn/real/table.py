@@ -28,7 +28,7 @@ class OpenFlowTable(Table):
 
     def forward(self, now: int, packet: Packet, in_port: int, out: dict[int, list[Packet]]) -> int:
         if (packet.source, packet.number) in self.passed:
-            self.context.end_packet(packet, Outcome.HOP_LIMIT, now)
+            self.context.end_packet(packet, Outcome.HOP_LIMIT)
             return TAKEN
         if packet.destination in self.edges.get(in_port, ()):
             out.setdefault(in_port, []).append(packet)  # one Ethernet segment needs no switch
@@ -75,7 +75,7 @@ class OpenFlowTable(Table):
         # An eNB or the centre would ignore a frame for an address that is not its own.
         ports = {p for p in ports if p not in self.edges or packet.destination in self.edges[p]}
         if not ports:
-            self.context.end_packet(packet, Outcome.NO_ROUTE, now)
+            self.context.end_packet(packet, Outcome.NO_ROUTE)
         for _ in range(1, len(ports)):
             self.context.note_copy(packet)
         for port in ports:

@@ -86,7 +86,7 @@ class TrafficStats:
         device = self.devices.searchsorted(
             rows["destination" if self.group.from_centre else "source"]
         )
-        return Rows(rows.columns | {"device": device}, rows.parts)
+        return Rows(rows.columns | {"device": device}, rows.parts, rows.noted_ns)
 
     def add_present(self, rows: Rows) -> None:
         """Takes any rows, and counts what they did during the stretch. `add` takes its own."""

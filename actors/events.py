@@ -1,0 +1,12 @@
+"""The names of what the built-in agents log, beside messages, which go by their type's."""
+
+#: Whatever the scenario says.
+ALWAYS = (
+    *("scripted", "drops", "deadline_misses", "queue_full"),
+    *("flow_set_up", "flow_dropped", "packet_in_repeated", "rule_expired"),
+    *("port_down", "port_up", "controller_down", "controller_up"),
+    *("openflow_failed", "openflow_reconnected", "openflow_ignored"),
+    *("openflow_refused", "openflow_removed"),
+)
+#: Only when its [log] asks.
+DETAILS = ("born", "decision", "grant_wasted", "harq", "hold", "drop", "delivered")

@@ -1,0 +1,72 @@
+"""Writes the event log, with names in place of numbers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+import numpy as np
+import structlog
+
+from gridtick.actors.kernel.records import AgentId, LogLine, MessageId
+from gridtick.protocol.catalogue import MESSAGES
+from gridtick.protocol.codec import ID_SHIFT, NO_CAUSE, tag
+from gridtick.protocol.openflow.relayed import RELAYED
+from gridtick.protocol.packets import Packet
+from gridtick.protocol.radio import Carrier
+
+MANY = -1  # in place of an agent, for a line that gathers several
+_OUR_MESSAGES = frozenset(map(tag, (*MESSAGES, *RELAYED)))
+
+
+def write_lines(file: TextIO, lines: Iterable[LogLine], names: Sequence[str]) -> None:
+    renderer = structlog.processors.JSONRenderer(default=_plain)
+    log = structlog.BoundLogger(structlog.WriteLogger(file), [renderer], {})
+    for line in lines:
+        head = {"time_ns": line.time_ns, "agent": "*" if line.agent == MANY else names[line.agent]}
+        fields = line.fields
+        if line.event in _OUR_MESSAGES and isinstance(fields.get("id"), MessageId):
+            fields = _message_fields(fields, len(names))
+        log.msg(**(head | {"event": line.event} | _named(fields, names) | head))
+
+
+def _message_fields(fields: dict[str, Any], agents: int) -> dict[str, Any]:
+    """In the protocol's own messages, these names always mean the same."""
+    shown: dict[str, Any] = {}
+    for name, value in fields.items():
+        match name:
+            case "sender" | "receiver" | "switch":
+                shown[name] = AgentId(value)
+            case "senders":
+                shown[name] = list(map(AgentId, value))
+            case "carrier":
+                shown[name] = Carrier(value).name.lower()
+            case "packets":
+                shown[name] = [x if isinstance(x, Packet) else Packet(*x) for x in value]
+            case "match":
+                ends = (AgentId(id) if id < agents else None for id in value[:2])
+                shown[name] = dict(zip(("source", "destination"), ends, strict=True))
+                shown[name]["udp_port"] = value[2]
+            case _ if name != "stamps":
+                shown[name] = value
+    return shown
+
+
+def _named(value: Any, names: Sequence[str]) -> Any:
+    match value:
+        case AgentId():
+            return names[value]
+        case MessageId():
+            sender, counter = divmod(value, 1 << ID_SHIFT)
+            return None if value == NO_CAUSE else f"{names[sender]}#{counter}"
+        case Packet():
+            return f"{names[value.source]}:{value.number}"
+        case list():
+            return [_named(each, names) for each in value]
+        case dict():
+            return {_named(key, names): _named(each, names) for key, each in value.items()}
+    return value
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, bytes):
+        return value.hex()
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else repr(value)
