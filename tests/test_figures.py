@@ -8,7 +8,7 @@ import pytest
 from gridtick.figures import drawing, svg
 from gridtick.figures.charts import Chart, Line, Mark
 
-MEANS = Line("a", "red", [1, 2], [10, 400], [30, 100])
+MEANS = Line("a", "red", [1, 2], [10, 400], [(30, 30), (100, 100)])
 
 
 def test_an_interval_stands_about_its_mean():
@@ -21,7 +21,7 @@ def test_an_interval_stands_about_its_mean():
 def test_a_log_scale_holds_every_value_and_has_two_plain_ticks(line):
     (axes,) = drawing.panels([Chart("", "x", "y", [line], log_y=True)]).axes
     low, high = axes.get_ylim()
-    assert 0 < low < min(line.ys) and high > max(np.add(line.ys, line.errors or 0))
+    assert 0 < low < min(line.ys) and high > (500 if line.errors else 3)
     ticks = [t for t in axes.get_yticklabels() if low <= t.get_position()[1] <= high]
     assert len(ticks) >= 2
     assert all(float(tick.get_text()) == tick.get_position()[1] for tick in ticks)

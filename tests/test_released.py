@@ -182,12 +182,16 @@ def test_the_sweep_opens_again_and_gives_the_same_figures():
     for folder, digest in before.select("folder", "digest").rows():
         assert gridtick.Result(Path("sweep", folder)).summary["digest"] == digest
     skipped = rf"^(run\..*|{ADDED})$"
-    for name in ("means.csv", "differences.csv"):
+    share = pl.col("metric").str.contains(r"_rate$|_share$|\.within_ms\.|^fairness$|^overloaded$")
+    ends = pl.col("low", "high")
+    for name, least in (("means.csv", 0), ("differences.csv", -1)):
         new, old = (
             pl.read_csv(root / "sweep" / name).filter(~pl.col("metric").str.contains(skipped))
             for root in (Path(), RELEASED)
         )
-        assert_frame_equal(new, old, check_row_order=False)
+        # The release let a share's interval pass what a share can be.
+        old = old.with_columns(pl.when(share).then(ends.clip(least, 1)).otherwise(ends))
+        assert_frame_equal(new.select(old.columns), old, check_row_order=False)
 
 
 def test_the_rl_policy_decides_as_it_did():

@@ -114,7 +114,7 @@ def test_tables_and_bars_show_the_summarys_figures(run, seen):
     means = [group["delay_ms"]["mean"] for group in groups]
     assert [int(row[1]) for row in seen["traffic"][1:]] == [group["offered"] for group in groups]
     # The page prints four significant digits.
-    assert [float(row[6]) for row in seen["traffic"][1:]] == pytest.approx(means, rel=5e-4)
+    assert [float(row[7]) for row in seen["traffic"][1:]] == pytest.approx(means, rel=5e-4)
     widths = seen["bars"][: len(groups)]
     # The browser rounds each of up to 31 parts to 1/64 of a pixel.
     assert widths == pytest.approx([max(widths) * mean / max(means) for mean in means], abs=1)
@@ -123,7 +123,7 @@ def test_tables_and_bars_show_the_summarys_figures(run, seen):
 def test_charts_have_units_stay_inside_their_axes_and_mark_events(seen):
     assert len(seen["charts"]) >= 12
     for chart in seen["charts"]:
-        assert re.search(r"\((s|ms, log scale|thousands)\)", chart["labels"][0])
+        assert re.search(r"\((s|ms, log scale|thousands)\)|^window$", chart["labels"][0])
         assert re.search(r"\(.+\)|packets|Packet-ins", chart["labels"][1])
         plot, *lines = chart["drawn"]
         assert lines

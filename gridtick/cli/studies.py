@@ -99,27 +99,58 @@ def _rounded(value: float, digits: int) -> str:
     return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"
 
 
-def _print_sweep(swept: "SweepResult") -> None:
-    from gridtick.cli.summary import table
+def _cell(row: dict[str, Any] | None, loss: float | None) -> str:
+    from gridtick.figures import words
+    from gridtick.studies.intervals import in_words
 
-    results, lines = swept.results, []
-    if (results["status"] == "complete").any():
-        metrics = swept.headlines()
-        shown = table("\n".join(swept.keys), *(metric.replace(".", ".\n") for metric in metrics))
-        groups = swept.means.partition_by(swept.keys) if swept.keys else [swept.means]
-        for rows in groups[:_SHOWN_ROWS]:
-            figures = {
-                row["metric"]: _rounded(row["mean"], 4)
-                + ("" if row["high"] is None else f" ± {_rounded(row['high'] - row['mean'], 2)}")
-                for row in rows.iter_rows(named=True)
-            }
-            name = ", ".join(str(rows[key][0]) for key in swept.keys)
-            shown.add_row(name, *(figures.get(metric, "-") for metric in metrics))
-        console.print(shown, "")
-        if len(groups) > _SHOWN_ROWS:
-            lines.append(f"{len(groups) - _SHOWN_ROWS:,} more rows are in means.csv.")
-        if overloaded := results["overloaded"].sum():
-            lines.append(f"The network was overloaded in {overloaded:,} of the runs.")
+    text = "-" if row is None else _rounded(row["mean"], 4) + "?" * row["unsure"]
+    if row and row["high"] is not None:
+        text += in_words(row["mean"], row["low"], row["high"], lambda x: _rounded(x, 2))
+    return text if loss is None else f"{text}\n{words.lost(loss)}"
+
+
+def _print_means(swept: "SweepResult") -> list[str]:
+    """Returns what must be said of the table."""
+    import polars as pl
+
+    from gridtick.cli.summary import table
+    from gridtick.figures import words
+
+    keys, metrics, lines = swept.keys, swept.headlines(), []
+    means, losses = (t.filter(pl.col("metric").is_in(metrics)) for t in (swept.means, swept.losses))
+    figures = dict(zip(means.select(*keys, "metric").rows(), means.to_dicts(), strict=True))
+    lossy = set(losses.filter(pl.col("loss_rate") > 0)["metric"])
+    lost = {row[:-1]: row[-1] for row in losses.select(*keys, "metric", "loss_rate").rows()}
+    complete = swept.results.filter(status="complete")
+    combinations = complete.select(keys).unique(maintain_order=True).rows() if keys else [()]
+    shown = table("\n".join(keys), *(metric.replace(".", ".\n") for metric in metrics))
+    for values in combinations[:_SHOWN_ROWS]:
+        cells = (
+            _cell(figures.get((*values, m)), lost.get((*values, m)) if m in lossy else None)
+            for m in metrics
+        )
+        shown.add_row(", ".join(map(str, values)), *cells)
+    console.print(shown, "")
+    if len(combinations) > _SHOWN_ROWS:
+        lines.append(f"{len(combinations) - _SHOWN_ROWS:,} more rows are in means.csv.")
+    if lossy:
+        lines.append("A delay leaves out what was lost. Any loss is given under it.")
+    elif len(losses):
+        lines.append("None of the packets behind these delays was lost.")
+    if means["unsure"].any():
+        lines.append(words.UNSURE)
+    if overloaded := complete["overloaded"].sum():
+        lines.append(f"The network was overloaded in {overloaded:,} of the runs.")
+    if unhealthy := (~complete["healthy"]).sum():
+        lines.append(
+            f"{unhealthy:,} of the runs had loss, missed deadlines, a starved device or overload."
+        )
+    return lines
+
+
+def _print_sweep(swept: "SweepResult") -> None:
+    results = swept.results
+    lines = _print_means(swept) if (results["status"] == "complete").any() else []
     lines += swept.notes[:_SHOWN_ROWS]
     for row in swept.failures.head(_SHOWN_ROWS).iter_rows(named=True):
         first, *rest = row.pop("error").strip().splitlines()

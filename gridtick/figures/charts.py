@@ -19,7 +19,13 @@ class Line(NamedTuple):
     colour: str
     xs: Sequence[float]
     ys: Sequence[float | None]  # None is a gap
-    errors: Sequence[float] | None = None  # half of each interval
+    errors: Sequence[tuple[float, float]] | None = None  # how far each reaches below, and above
+    note: str = ""  # for the legend, after its name
+    unsure: Sequence[bool] = ()  # the points that rest on too few samples
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.note})" if self.note else self.name
 
 
 class Mark(NamedTuple):

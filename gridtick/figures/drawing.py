@@ -1,6 +1,8 @@
 """Draws charts with matplotlib. It never uses pyplot, so it opens no window and keeps no figure."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from io import BytesIO
 from math import sqrt
 from textwrap import fill
@@ -12,7 +14,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.textpath import TextPath
 from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.transforms import Affine2D, ScaledTranslation
 
 from gridtick.figures.charts import Chart, Line, Mark
 
@@ -32,17 +37,30 @@ _LETTER, _PIXEL = 1 / 70, 1 / 450  # as shares of the x axis
 _UNDATED = {"pdf": {"CreationDate": None}}
 
 
-def panels(charts: Sequence[Chart], title: str = "", legend_title: str = "") -> Figure:
-    """A panel for each chart, two abreast, over one legend."""
+class _Shown(Figure):
+    def _repr_png_(self) -> bytes:
+        """Without pyplot, a notebook would print only its size."""
+        return encode(self, "png", 100)
+
+
+def panels(
+    charts: Sequence[Chart], title: str = "", legend_title: str = "", one_legend: bool = True
+) -> Figure:
+    """A panel for each chart, two abreast."""
     columns = min(len(charts), 2)
     rows = -(-len(charts) // columns)
     with rc_context(STYLE):
-        figure = Figure(figsize=(2.2 + 4 * columns, 1.2 + 3.2 * rows), layout="constrained")
+        figure = _Shown(figsize=(2.2 + 4 * columns, 1.2 + 3.2 * rows), layout="constrained")
         handles: dict[str, Any] = {}
         for number, chart in enumerate(charts, 1):
             axes = figure.add_subplot(rows, columns, number)
             axes.set_title(chart.title, fontsize=10)
-            handles |= zip((line.name for line in chart.lines), draw(axes, chart), strict=True)
+            own = dict(zip((line.label for line in chart.lines), draw(axes, chart), strict=True))
+            if one_legend:
+                handles |= own
+            else:
+                axes.set_title(chart.title, fontsize=10, pad=16)  # over the marks' labels
+                axes.legend(list(own.values()), list(own), fontsize=8)
         if any(handles):
             letters = 9 + max(map(len, handles))  # an entry's width, with its handle
             figure.legend(
@@ -59,11 +77,11 @@ def panels(charts: Sequence[Chart], title: str = "", legend_title: str = "") -> 
     return figure
 
 
-def encode(figure: Figure, kind: str) -> bytes:
+def encode(figure: Figure, kind: str, dpi: int = 150) -> bytes:
     """As a "png" or a "pdf" file. The same figure gives the same bytes."""
     file = BytesIO()
     with rc_context(STYLE):  # ticks are made as they are drawn
-        figure.savefig(file, format=kind, dpi=150, metadata=_UNDATED.get(kind))
+        figure.savefig(file, format=kind, dpi=dpi, metadata=_UNDATED.get(kind))
     return file.getvalue()
 
 
@@ -73,7 +91,7 @@ def draw(axes: Axes, chart: Chart) -> list[Any]:
         _samples(axes, line) if line.errors is None else _means(axes, line, n, not chart.categories)
         for n, line in enumerate(chart.lines)
     ]
-    axes.set(xlabel=chart.x_label, ylabel=fill(chart.y_label, 45))
+    axes.set(xlabel=fill(chart.x_label, 55), ylabel=fill(chart.y_label, 36))
     xs = [x for line in chart.lines for x in line.xs] + [m.stop or m.at for m in chart.marks]
     if chart.log_x:
         axes.set_xscale("log")
@@ -83,14 +101,15 @@ def draw(axes: Axes, chart: Chart) -> list[Any]:
         axes.set_xlim(-0.01 * most, 1.01 * most)  # room for a dot at either end
     if chart.log_y:
         axes.set_yscale("log")
-        ends = [y + e for line in chart.lines for y, e in _with_errors(line) for e in (0, e)]
+        ends = [end for line in chart.lines for end in _upper_ends(line)]
         axes.set_ylim(_log_ticks(axes.yaxis, ends))  # an interval can reach below zero
     elif chart.from_zero:
         axes.update_datalim([(0, 0)], updatex=False)
         axes.autoscale_view(scalex=False)
         axes.yaxis.set_major_formatter("{x:,.7g}")
     if chart.categories:
-        axes.set_xticks(range(len(chart.categories)), [fill(x, 14) for x in chart.categories])
+        room = max(5, min(14, 60 // len(chart.categories)))
+        axes.set_xticks(range(len(chart.categories)), [fill(x, room) for x in chart.categories])
         axes.set_xlim(-0.5, len(chart.categories) - 0.5)
     elif chart.x_ticks:
         axes.set_xticks(chart.x_ticks)
@@ -104,13 +123,20 @@ def _marks(axes: Axes, marks: Sequence[Mark]) -> None:
     points = np.array([(mark.at, 1) for mark in marks]).reshape(-1, 2)
     shares = (axes.get_xaxis_transform() - axes.transAxes).transform(points)[:, 0]
     seen, free = set(), {True: -1.0, False: -1.0}  # for lines, and for stretches
+    lines = {
+        (round(x / _PIXEL), m.colour) for m, x in zip(marks, shares, strict=True) if not m.stop
+    }
+    colours, stacked = Counter(pixel for pixel, _ in lines), Counter[int]()
     for mark, share in zip(marks, shares, strict=True):
         if (key := (round(share / _PIXEL), mark.stop, mark.colour)) in seen:
             continue
         seen.add(key)
         line = mark.stop is None
         if mark.stop is None:
-            axes.axvline(mark.at, color=mark.colour, ls="--", lw=0.9, gid=f"mark:{mark.title}")
+            # Those in one place take turns, so that each colour shows.
+            dashes = (4 * stacked[key[0]], (4, 4 * colours[key[0]] - 4 or 2))
+            stacked[key[0]] += 1
+            axes.axvline(mark.at, color=mark.colour, ls=dashes, lw=1, gid=f"mark:{mark.title}")
         else:
             shade: dict[str, Any] = {"fc": "#0072b210", "ec": "#b9d3e3", "lw": 0.7}
             axes.axvspan(mark.at, mark.stop, gid=f"window:{mark.title}", **shade)
@@ -118,41 +144,63 @@ def _marks(axes: Axes, marks: Sequence[Mark]) -> None:
         start = min(share + (0 if line else _LETTER / 2), 1 - _LETTER * len(label))
         if start >= free[line]:
             free[line] = start + _LETTER * (len(label) + 1)
-            axes.text(start, 1.02 if line else 0.95, label, transform=axes.transAxes, size="small")
+            look: dict[str, Any] = {"size": "small", "color": mark.colour}
+            axes.text(start, 1.02 if line else 0.95, label, transform=axes.transAxes, **look)
 
 
-def _with_errors(line: Line) -> list[tuple[float, float]]:
-    pairs = zip(line.ys, line.errors or [0] * len(line.ys), strict=True)
-    return [(y, error) for y, error in pairs if y is not None]
+def _upper_ends(line: Line) -> list[float]:
+    """Each point, and the top of its interval."""
+    pairs = zip(line.ys, line.errors or [(0, 0)] * len(line.ys), strict=True)
+    return [end for y, (_, above) in pairs if y is not None for end in (y, y + above)]
 
 
 def _samples(axes: Axes, line: Line) -> Artist:
+    """Dotted where it is unsure."""
     ys = np.array(line.ys, float)
+    look: dict[str, Any] = {"color": line.colour, "linewidth": 1.3, "gid": f"line:{line.name}"}
+    if any(line.unsure):
+        unsure = np.array(line.unsure)
+        joined = unsure | np.append(unsure[1:], False)
+        axes.plot(line.xs, np.where(joined, ys, np.nan), linestyle=":", **look)
+        ys[unsure] = np.nan
     gaps = np.pad(np.isnan(ys), 1, constant_values=True)
     alone = gaps[:-2] & ~gaps[1:-1] & gaps[2:]  # a line would not show these
     dots: dict[str, Any] = {"marker": "o", "markersize": 3, "markevery": alone}
-    look: dict[str, Any] = {"color": line.colour, "linewidth": 1.3} | (dots if alone.any() else {})
-    return axes.plot(line.xs, ys, gid=f"line:{line.name}", **look)[0]
+    return axes.plot(line.xs, ys, **look | (dots if alone.any() else {}))[0]
 
 
 def _means(axes: Axes, line: Line, number: int, joined: bool) -> Any:
-    return axes.errorbar(
+    ys, errors = np.array(line.ys, float), np.array(line.errors, float).reshape(-1, 2).T
+    drawn = axes.errorbar(
         line.xs,
-        np.array(line.ys, float),
-        yerr=line.errors,
+        ys,
+        yerr=errors if errors.any() else None,
         color=line.colour,
         marker=_MARKERS[number % len(_MARKERS)],
         linestyle=_DASHES[number % len(_DASHES)] if joined else "none",
         markerfacecolor="none" if number % 2 else None,
         capsize=3,
     )
+    drawn.lines[0].set_gid(f"line:{line.name}")
+    if any(line.unsure):  # as one line of markers, since a text for each is slow to lay out
+        beside = axes.transData + ScaledTranslation(0.08, 0.07, axes.figure.dpi_scale_trans)
+        look: dict[str, Any] = {"color": line.colour, "mew": 0, "ms": 8, "clip_on": False}
+        xs, ys = np.array(line.xs)[list(line.unsure)], ys[list(line.unsure)]
+        axes.add_artist(Line2D(xs, ys, ls="none", marker=_query(), transform=beside, **look))
+    return drawn
+
+
+@cache
+def _query() -> Any:
+    glyph = TextPath((0, 0), "?", usetex=False)
+    return glyph.transformed(Affine2D().translate(*-glyph.get_extents().corners().mean(axis=0)))
 
 
 def _log_ticks(axis: Axis, values: Sequence[float]) -> tuple[float, float]:
     """Ticks in plain numbers. Returns limits that hold the positive values, and two ticks."""
     positive = [value for value in values if value > 0] or [1.0]
     low, high = min(positive), max(positive)
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 150 * low else (1,)))
     axis.set_major_formatter("{x:,.7g}")
     axis.set_minor_locator(NullLocator())
     margin = max(1.4, sqrt(5.1 * low / high))

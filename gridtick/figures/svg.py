@@ -14,7 +14,7 @@ from gridtick.figures.drawing import STYLE, draw
 # matplotlib's defaults, so that a user's matplotlibrc does not change the page.
 _STYLE: Any = {key: rcParamsDefault[key] for key in rcParamsDefault if key != "backend"}
 _STYLE |= STYLE | {"font.size": 8, "font.sans-serif": ["DejaVu Sans"], "svg.fonttype": "none"}
-_STYLE |= {"axes.spines.top": False, "axes.spines.right": False}
+_STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "axes.titley": 1.0}
 _SIZE_IN = (5.4, 2.8)
 _AXES = (0.13, 0.16, 0.83, 0.76)  # fixed, since a layout engine would draw everything twice
 
@@ -30,6 +30,10 @@ def inline(chart: Chart) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has its own fonts
         figure = Figure(_SIZE_IN)
         axes = figure.add_axes(_AXES)
+        # Ticks are most of the cost: to make, and then to measure so as to place the labels.
+        axes.locator_params(nbins=6)
+        axes.xaxis.set_label_coords(0.5, -0.13)
+        axes.yaxis.set_label_coords(-0.125, 0.5)
         draw(axes, chart)
         roles = {"plot": axes.patch, "x": axes.xaxis.label, "y": axes.yaxis.label}
         for role, artist in roles.items():

@@ -7,6 +7,7 @@ from textwrap import wrap
 
 import polars as pl
 
+from gridtick.figures.script import Scripted, scripted
 from gridtick.inspecting import exchanges, facts
 from gridtick.inspecting.facts import Row, Span, first, ms, short_ms
 from gridtick.inspecting.reasons import OUTCOMES, RadioLink, why
@@ -132,10 +133,10 @@ def _ending(row: Row, where: str, delay_ns: int) -> str:
 
 def _events(result: Result, row: Row) -> list[str]:
     """Those of its lifetime, after the failures and changes in force at its birth."""
-    failed: dict[frozenset[str], facts.Scripted] = {}
-    changed: dict[frozenset[str], facts.Scripted] = {}
+    failed: dict[frozenset[str], Scripted] = {}
+    changed: dict[frozenset[str], Scripted] = {}
     during = []
-    for event in facts.script(result):
+    for event in scripted(result.scenario):
         if event.at_ns < row["born_ns"]:
             if event.do == "fail":
                 failed.setdefault(frozenset(event.target), event)

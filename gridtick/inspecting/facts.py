@@ -37,14 +37,6 @@ class Span(NamedTuple):
         return time_ns.is_between(self.start_ns, self.stop_ns, closed="left")
 
 
-class Scripted(NamedTuple):
-    at_ns: int
-    name: str
-    do: str
-    target: list[str]
-    action: str  # in words
-
-
 class LayoutEntry(NamedTuple):
     name: str
     kind: str
@@ -65,15 +57,6 @@ def short_ms(time_ns: int) -> str:
 def windows(result: Result) -> dict[str, Span]:
     named = result.scenario.get("windows", {})
     return {name: Span(*map(parse_time, ends)) for name, ends in named.items()}
-
-
-def script(result: Result) -> list[Scripted]:
-    events = []
-    for name, event in result.scenario.get("events", {}).items():
-        extra = [f"{k} = {v}" for k, v in event.items() if k not in ("at", "do", "target")]
-        action = ", ".join([f"{event['do']} {' to '.join(event['target'])}", *extra])
-        events.append(Scripted(parse_time(event["at"]), name, event["do"], event["target"], action))
-    return sorted(events, key=lambda event: event.at_ns)
 
 
 def radios(result: Result) -> Iterator[LayoutEntry]:

@@ -6,7 +6,7 @@ import os
 import shutil
 import tokenize
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -20,6 +20,7 @@ from gridtick.models.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 SCENARIO = "scenario.toml"
@@ -151,6 +152,22 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result {self.summary['status']} in {self.folder}>"
+
+    def _repr_html_(self) -> str:
+        from gridtick.figures.summary import for_notebook
+
+        return for_notebook(self.summary)
+
+    def plot(self, *charts: str, groups: Sequence[str] | None = None) -> "Figure":
+        """The report's charts of those names, such as "tail", as a matplotlib figure."""
+        from gridtick.figures.drawing import panels
+        from gridtick.figures.run import RunCharts
+
+        if self.summary["status"] != "complete":
+            raise InputError(f"the run in {self.folder} is not complete, so it has no charts")
+        groups = [groups] if isinstance(groups, str) else groups
+        drawn = RunCharts(self.summary, self.series, self.scenario, groups)
+        return panels(drawn.asked_for(*charts), one_legend=False)
 
     def _json(self, name: str) -> dict[str, Any]:
         try:

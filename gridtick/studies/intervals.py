@@ -1,7 +1,8 @@
 """Means and paired differences over seeds, with 95% intervals from Student's t."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
+from math import inf, isclose
 
 import polars as pl
 from scipy.special import stdtrit
@@ -19,6 +20,20 @@ def estimates(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         pl.Series(stdtrit(table["seeds"].to_numpy() - 1.0, 0.975)).fill_nan(None) * table["error"]
     )
     return table.drop("error").with_columns(low=table["mean"] - half, high=table["mean"] + half)
+
+
+def bounded(table: pl.DataFrame, least: pl.Expr, most: pl.Expr) -> pl.DataFrame:
+    """Cuts each interval to the values that are possible. A null bound is none."""
+    return table.with_columns(
+        pl.col("low", "high").clip(least.fill_null(-inf), most.fill_null(inf))
+    )
+
+
+def in_words(mean: float, low: float, high: float, shown: Callable[[float], str]) -> str:
+    """What follows a mean: half its interval or, if that was cut, its ends."""
+    if isclose(high - mean, mean - low, rel_tol=1e-6, abs_tol=1e-12 * abs(mean)):
+        return f" ± {shown(high - mean)}"
+    return f" ({shown(low)} to {shown(high)})"
 
 
 def differences(values: pl.DataFrame, key: str, others: Sequence[str]) -> pl.DataFrame:

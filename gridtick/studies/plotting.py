@@ -1,34 +1,34 @@
 """A sweep's means with their intervals, as a figure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 from matplotlib.figure import Figure
 
-from gridtick.figures import drawing
+from gridtick.figures import drawing, words
 from gridtick.figures.charts import Chart, Line, colour
 from gridtick.models.units import parse_time
 from gridtick.recording.files import atomic
 
-_UNITS = {"_ms": "ms", "_mbps": "Mbit/s", "_bytes": "bytes", "_bits": "bits", "_s": "s", "_m": "m"}
-_UNITS |= {"_us": "µs", "_db": "dB", "_dbm": "dBm", "_rate": "share", "_share": "share"}
-
-
-def label_of(key: str) -> str:
-    if key.endswith(("flows.rate", "service_rate")):
-        return f"{key} (per second)"
-    if ".within_ms." in key:
-        return f"{key} (share)"
-    units = [unit for part in key.split(".") for end, unit in _UNITS.items() if part.endswith(end)]
-    return f"{key} ({units[-1]})" if units else key
+LOSSY = "A delay leaves out what was lost. Any loss is drawn beside it."
+LOSSLESS = "None of these packets was lost."
 
 
 def line_of(name: str, number: int, rows: pl.DataFrame) -> Line:
-    """A chart's `number`-th line, from rows with `x`, `mean` and `high`."""
-    rows = rows.sort("x")
-    errors = (rows["high"] - rows["mean"]).fill_null(0).abs()
-    return Line(name, colour(number), rows["x"].to_list(), rows["mean"].to_list(), errors.to_list())
+    """A chart's `number`-th line, from rows of means that have an `x`."""
+    rows, mean = rows.sort("x"), pl.col("mean")
+    reach = rows.select(below=mean - pl.col("low"), above=pl.col("high") - mean)
+    errors = reach.select(pl.all().fill_null(0).abs()).rows()
+    unsure = rows["unsure"].fill_null(False).to_list() if "unsure" in rows else []
+    xs, ys = rows["x"].to_list(), rows["mean"].to_list()
+    return Line(name, colour(number), xs, ys, errors, unsure=unsure)
+
+
+def side_by_side(charts: Sequence[tuple[Chart, Chart | None]]) -> list[Chart]:
+    """Each chart that has one of its loss gets a row with it. The others follow."""
+    paired = [each for chart, loss in charts if loss for each in (chart, loss)]
+    return paired + [chart for chart, loss in charts if not loss]
 
 
 def seeds_note(seeds: Sequence[int]) -> str:
@@ -47,17 +47,20 @@ def save(figure: Figure, stem: Path) -> None:
 def _scale(key: str, values: pl.Series) -> tuple[list[float], str] | None:
     """The values as numbers, and their axis's label, if they are numbers or times."""
     if values.dtype.is_numeric():
-        return values.to_list(), label_of(key)
+        return values.to_list(), words.label(key)
     try:
-        return [parse_time(value) / 1e6 for value in values], f"{key} (ms)"
+        return [parse_time(value) / 1e6 for value in values], words.label(key, "ms")
     except ValueError:
         return None
 
 
 def plot_sweep(
-    means: pl.DataFrame, keys: Sequence[str], metrics: Sequence[str], stem: Path
+    means: pl.DataFrame, keys: Sequence[str], metrics: Mapping[str, str | None], stem: Path
 ) -> None:
-    """A panel for each metric. The first numeric key runs along x; the others make the series."""
+    """A panel for each metric. The first numeric key runs along x; the others make the series.
+
+    `metrics` gives each one's loss, which has a panel beside it if anything was lost.
+    """
     if not keys:
         means, keys = means.with_columns(scenario=pl.lit("as written")), ["scenario"]
     along = next((key for key in keys if _scale(key, means[key].unique())), keys[0])
@@ -66,15 +69,29 @@ def plot_sweep(
     places = dict(zip(values, scale[0] if scale else range(len(values)), strict=True))
     rest = [key for key in keys if key != along]
     series = means.partition_by(rest, as_dict=True) if rest else {(): means}
-    x_label, categories = (scale[1], []) if scale else (along, [str(value) for value in values])
-    charts = []
-    for metric in metrics:
+    x_label = scale[1] if scale else words.label(along)
+    categories = [] if scale else [str(value) for value in values]
+
+    def chart_of(metric: str) -> Chart:
         lines = []
         for number, (name, table) in enumerate(series.items()):
             own = table.filter(metric=metric)
             beside = 0 if scale else 0.5 * ((number + 0.5) / len(series) - 0.5)
             x = pl.Series([float(places[value] + beside) for value in own[along]], dtype=pl.Float64)
             lines.append(line_of(", ".join(map(str, name)), number, own.with_columns(x=x)))
-        charts.append(Chart("", x_label, label_of(metric), lines, categories=categories))
-    seeds = means.filter(pl.col("metric").is_in(metrics))["seeds"].to_list()
-    save(drawing.panels(charts, seeds_note(seeds), ", ".join(rest)), stem)
+        return Chart("", x_label, words.label(metric), lines, categories=categories)
+
+    lossy = set(means.filter(pl.col("mean") > 0)["metric"]) & set(metrics.values())
+    charts = [
+        (chart_of(metric), chart_of(loss) if loss and loss in lossy else None)
+        for metric, loss in metrics.items()
+        if metric not in lossy
+    ]
+    shown = means.filter(pl.col("metric").is_in(list(metrics)))
+    notes = [f"{seeds_note(shown['seeds'].to_list())}."]
+    if any(metrics.values()):
+        notes.append(LOSSY if lossy else LOSSLESS)
+    if shown["unsure"].any():
+        notes.append(words.UNSURE)
+    legend = ", ".join(map(words.label, rest))
+    save(drawing.panels(side_by_side(charts), "\n".join(notes), legend), stem)

@@ -297,9 +297,10 @@ def _tabulate(
             notes.update(result.summary["notes"])
             row |= {"folder": point.folder.relative_to(folder).as_posix()}
             row |= {
-                key: value
+                key: " ".join(value) if isinstance(value, list) else value
                 for key, value in flattened(result.summary).items()
-                if key not in point.cells and not isinstance(value, list)
+                if key not in point.cells
+                and (not isinstance(value, list) or key.endswith(".unsure"))
             }
         rows.append(row)
     keys = list(points[0].cells)

@@ -1,6 +1,7 @@
 """A finished sweep's tables."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +10,20 @@ from typing import Any
 
 import polars as pl
 
+from gridtick.figures.words import is_share
 from gridtick.recording.files import write_csv
 from gridtick.studies import intervals
 
 POLICY_KEYS = ("radio.scheduler", "sdn.balancer", "radio.downlink_scheduler")
+_MOST_GROUPS = 4  # unless others are asked for: those that lost most, or else the first
 _COUNTED = (".drops.", ".parts_ms.", "signaling.")  # a summary leaves these out when they are 0
+
+
+def loss_key(metric: str) -> str | None:
+    """For a figure that leaves out what was lost, the figure that says how much that was."""
+    timed = re.fullmatch(r"(.*?)\.((\w+_ms)\.\w+|worst_device\.max_delay_ms)", metric)
+    owned = timed and re.fullmatch(r"(windows\..+\.)?(traffic|control|signaling)\..+", timed[1])
+    return f"{timed[1]}.loss_rate" if timed and owned and timed[3] != "within_ms" else None
 
 
 def cells(values: Sequence[Any]) -> list[Any]:
@@ -36,10 +46,20 @@ def results_table(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
         if kind.is_numeric() and "latency" not in name and any(part in name for part in _COUNTED)
     ]
     complete = pl.col("status") == "complete"
-    return table.with_columns(
+    table = table.with_columns(
         pl.when(complete).then(pl.col(name).fill_null(0)).otherwise(pl.col(name)).alias(name)
         for name in zeros
     )
+    sent = [n[:-5] for n in zeros if re.fullmatch(r"(windows\..+\.)?signaling\.\w+\.lost", n)]
+    return table.with_columns(
+        (pl.col(f"{kind}.lost") / pl.col(f"{kind}.count")).fill_nan(None).alias(f"{kind}.loss_rate")
+        for kind in sent
+    )
+
+
+def _within_shares(table: pl.DataFrame, least: int) -> pl.DataFrame:
+    share = pl.when(pl.col("metric").is_in([m for m in table["metric"].unique() if is_share(m)]))
+    return intervals.bounded(table, share.then(float(least)), share.then(1.0))
 
 
 @dataclass
@@ -63,14 +83,40 @@ class SweepResult:
         figures = [
             name
             for name, kind in self.results.schema.items()
-            if (kind.is_numeric() or name == "overloaded") and name not in (*index, "format")
+            if (kind.is_numeric() or name in ("overloaded", "healthy"))
+            and name not in (*index, "format")
         ]
         table = self.results.select(*index, *(pl.col(name).cast(pl.Float64) for name in figures))
         return table.unpivot(figures, index=index, variable_name="metric")
 
     @cached_property
     def means(self) -> pl.DataFrame:
-        return intervals.estimates(self.values, [*self.keys, "metric"])
+        """`loss_rate` is the share that a delay leaves out, and `unsure` marks a quantile."""
+        same = [*self.keys, "metric"]
+        means = _within_shares(intervals.estimates(self.values, same), 0)
+        return (
+            means.join(self.losses, same, "left", maintain_order="left")
+            .join(self._unsure(), same, "left", maintain_order="left")
+            .with_columns(pl.col("unsure").fill_null(False))
+        )
+
+    @cached_property
+    def losses(self) -> pl.DataFrame:
+        """The keys, `metric` and `loss_rate`, over every seed: one that lost all has no delay."""
+        names = [(name, loss) for name in self.results.columns if (loss := loss_key(name))]
+        pairs = pl.DataFrame(names, {"metric": pl.String, "loss": pl.String}, orient="row")
+        by = [*self.keys, pl.col("metric").alias("loss")]
+        lost = self.values.filter(pl.col("metric").is_in(pairs["loss"].to_list()))
+        rates = lost.group_by(by).agg(loss_rate=pl.col("value").mean())
+        return rates.join(pairs, "loss").drop("loss")
+
+    def _unsure(self) -> pl.DataFrame:
+        """The quantiles that had too few samples in any seed."""
+        listed = [name for name in self.results.columns if name.endswith(".unsure")]
+        table = self.results.unpivot(listed, index=self.keys).unique()
+        table = table.with_columns(pl.col("value").cast(pl.String).str.split(" ")).explode("value")
+        metric = pl.col("variable").str.strip_suffix("unsure") + pl.col("value")
+        return table.select(*self.keys, metric=metric, unsure=True).unique()
 
     @property
     def compared(self) -> str | None:
@@ -84,16 +130,31 @@ class SweepResult:
         others = [other for other in self.keys if other != key]
         if key is None or self.results[key].n_unique() > 20:  # the pairs grow with the square
             return None
-        return intervals.differences(self.values, key, others)
+        table = _within_shares(intervals.differences(self.values, key, others), -1)
+        for side in ("first", "second"):
+            own = self.means.select(
+                *others,
+                "metric",
+                pl.col(key).alias(side),
+                pl.col("loss_rate", "unsure").name.prefix(f"{side}_"),
+            )
+            table = table.join(own, [side, *others, "metric"], "left", maintain_order="left")
+        return table
 
     def headlines(self) -> list[str]:
         """Unless others were asked for: each group's mean delay, and the QoS class's wait."""
         if self.metrics:
             return list(self.metrics)
-        measured = self.means["metric"].unique(maintain_order=True).to_list()
+        # A group that lost everything has no mean, and must not vanish for that.
+        known = {*self.means["metric"], *self.losses.drop_nulls("loss_rate")["metric"]}
+        measured = [name for name in self.results.columns if name in known]
         delays = [m for m in measured if m.startswith("traffic.") and m.endswith(".delay_ms.mean")]
+        if len(delays) > _MOST_GROUPS:
+            lost = dict(self.losses.group_by("metric").agg(pl.col("loss_rate").max()).rows())
+            worst = sorted(delays, key=lambda m: -(lost.get(m) or 0))[:_MOST_GROUPS]
+            delays = [metric for metric in delays if metric in worst]
         control = ("control.qos.wait_ms.mean", "control.load_std")
-        return delays[:4] + [metric for metric in control if metric in measured]
+        return delays + [metric for metric in control if metric in measured]
 
     def write(self) -> None:
         from gridtick.studies.plotting import plot_sweep
@@ -107,4 +168,6 @@ class SweepResult:
         if self.differences is not None:
             write_csv(self.folder / "differences.csv", self.differences)
         if metrics := self.headlines():
-            plot_sweep(self.means, self.keys, metrics, self.folder / "plot")
+            plot_sweep(
+                self.means, self.keys, {m: loss_key(m) for m in metrics}, self.folder / "plot"
+            )

@@ -6,13 +6,18 @@ from dataclasses import dataclass
 from math import cos, floor, log10, pi, sin
 from typing import NamedTuple
 
+from gridtick.figures.script import Scripted
 from gridtick.inspecting.facts import LayoutEntry
 
 WIDTH, HEIGHT = 540, 440
 _MARGIN = 36
 _MOST_NAMES = 30
+_MOST_CUTS = 500
+_LABEL_LETTERS = 24
 OTHER = "#999999"
 Point = tuple[float, float]
+#: Agents, and the pairs at the ends of links.
+Failures = set[frozenset[str]]
 
 
 class Marker(NamedTuple):
@@ -20,6 +25,13 @@ class Marker(NamedTuple):
     kind: str
     x: float
     y: float
+    failed: bool
+    label: str = ""  # a topology's own
+
+    @property
+    def shown(self) -> str:
+        text = self.label or self.name
+        return text if len(text) <= _LABEL_LETTERS else f"{text[: _LABEL_LETTERS - 1]}…"
 
 
 @dataclass
@@ -28,6 +40,7 @@ class Map:
     nodes: list[Marker]
     links: str
     named: bool
+    cuts: Sequence[tuple[str, str]]  # the links that fail: their ends, and an outline
     dots: Sequence[tuple[str, str, str]] = ()  # name, colour, outline
     scale: tuple[float, str] | None = None  # pixels, and what they stand for
 
@@ -42,7 +55,29 @@ def _segments(pairs: Sequence[tuple[Point, Point]]) -> str:
     return "".join(dict.fromkeys("M{} {}L{} {}".format(*one, *other) for one, other in pairs))
 
 
-def radio(radios: Sequence[LayoutEntry], colours: Mapping[str, str]) -> Map | None:
+def failures(script: Sequence[Scripted], labels: Mapping[str, str]) -> Failures:
+    """By agents' names. A target that is not one may be a label, in any letter case."""
+    switches = {label.casefold(): name for name, label in labels.items()}
+    return {
+        frozenset(x if x in labels else switches.get(x.casefold(), x) for x in event.target)
+        for event in script
+        if event.do == "fail"
+    }
+
+
+def _cuts(
+    failed: Failures, places: Mapping[str, Point], labels: Mapping[str, str]
+) -> list[tuple[str, str]]:
+    links = sorted(sorted(ends) for ends in failed if len(ends) == 2 and ends <= places.keys())
+    return [
+        (f"{labels.get(a) or a} to {labels.get(b) or b}", _segments([(places[a], places[b])]))
+        for a, b in links[:_MOST_CUTS]
+    ]
+
+
+def radio(
+    radios: Sequence[LayoutEntry], colours: Mapping[str, str], failed: Failures
+) -> Map | None:
     if not radios:
         return None
     xs, ys = [each.x_m for each in radios], [each.y_m for each in radios]
@@ -64,17 +99,19 @@ def radio(radios: Sequence[LayoutEntry], colours: Mapping[str, str]) -> Map | No
         if each.name not in stations:
             dots[each.kind if each.kind in colours else "other groups"][place(each)] = None
     nodes = {
-        (each.kind, x // 3, y // 3): Marker(each.name, each.kind, x, y)
+        (each.kind, x // 3, y // 3): Marker(each.name, each.kind, x, y, {each.name} in failed)
         for each in stations.values()
         for x, y in [place(each)]
     }
     shown = [stations[node.name] for node in nodes.values()]
+    ends = {name for each in failed for name in each}
     bar_m = _round_up(60 * metres)
     return Map(
         f"Radio layout: {len(radios) - len(stations):,} devices",
         list(nodes.values()),
         _segments([(place(each), place(stations[each.parent])) for each in shown if each.parent]),
         len(stations) <= _MOST_NAMES,
+        _cuts(failed, {each.name: place(each) for each in radios if each.name in ends}, {}),
         [
             (name, colours.get(name, OTHER), "".join(f"M{x} {y}h0" for x, y in points))
             for name, points in dots.items()
@@ -83,7 +120,9 @@ def radio(radios: Sequence[LayoutEntry], colours: Mapping[str, str]) -> Map | No
     )
 
 
-def wired(cables: Sequence[Sequence[str]]) -> Map | None:
+def wired(
+    cables: Sequence[Sequence[str]], labels: Mapping[str, str], failed: Failures
+) -> Map | None:
     """Switches stand on a circle, with what is plugged into each one outside it."""
     if not cables:
         return None
@@ -97,17 +136,21 @@ def wired(cables: Sequence[Sequence[str]]) -> Map | None:
         x, y = -cos(2 * pi * turns), -sin(2 * pi * turns)
         return round(WIDTH / 2 + 1.2 * radius * x), round(HEIGHT / 2 + radius * y)
 
-    inner = 0 if len(hubs) == 1 else 110 if plugged else 180
+    inner = 0 if len(hubs) == 1 else 140 if plugged else 180
     places = {name: at(turns, inner) for name, turns in turn.items()}
     counts, placed = Counter(plugged.values()), Counter[str]()
     for name, hub in plugged.items():
         offset = (placed[hub] + 0.5) / counts[hub] - 0.5
         places[name] = at(turn[hub] + offset / len(hubs), 190)
         placed[hub] += 1
-    nodes = {point: Marker(name, name.partition("-")[0], *point) for name, point in places.items()}
+    nodes = {
+        point: Marker(name, name.partition("-")[0], *point, {name} in failed, labels.get(name, ""))
+        for name, point in places.items()
+    }
     return Map(
         "Wired network (not to scale)",
         list(nodes.values()),
         _segments([(places[one], places[other]) for one, other in cables]),
         len(names) <= _MOST_NAMES,
+        _cuts(failed & {frozenset(cable) for cable in cables}, places, labels),
     )

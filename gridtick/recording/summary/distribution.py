@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gridtick.models.quantiles import too_few
 from gridtick.models.random import Ints
 from gridtick.models.sorting import runs
 
 _DIGITS = 4
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
 _QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
-#: Our assumption. With n samples expected beyond a quantile, the share beyond it is known to about
-#: one part in the square root of n.
-_LEAST_BEYOND = 10
 
 
 def _rounded(ascending: Ints) -> Ints:
@@ -72,9 +70,5 @@ class Distribution:
             **{name: time_ns / unit_ns for name, time_ns in quantiles},
             "max": self.max / unit_ns,
             "count": self.count,
-            "unsure": [
-                name
-                for name, share in _QUANTILES.items()
-                if round((1 - share) * self.count, 6) < _LEAST_BEYOND
-            ],
+            "unsure": [name for name, share in _QUANTILES.items() if too_few(share, self.count)],
         }

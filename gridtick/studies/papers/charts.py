@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import polars as pl
+
 from gridtick.figures import drawing
 from gridtick.figures.charts import Chart
 from gridtick.recording.files import write_csv
 from gridtick.studies.papers.study import PaperFigure
-from gridtick.studies.plotting import line_of, save, seeds_note
+from gridtick.studies.plotting import LOSSLESS, LOSSY, line_of, save, seeds_note, side_by_side
 
 _MOST_TICKS = 8
 
@@ -19,8 +21,8 @@ def write_chart(figure: PaperFigure, controls: Sequence[str], folder: Path) -> N
     names = {scheme: f"{scheme} (control)" if scheme in controls else scheme for scheme in schemes}
     xs = means["x"].unique().sort().to_list()
     ticks = xs if len(xs) <= _MOST_TICKS else []
-    charts = []
-    for metric in means["metric"].unique(maintain_order=True):
+
+    def chart_of(metric: str) -> Chart:
         own = means.filter(metric=metric)
         lines = [
             line_of(name, number, own.filter(scheme=scheme))
@@ -28,9 +30,18 @@ def write_chart(figure: PaperFigure, controls: Sequence[str], folder: Path) -> N
         ]
         log = metric in [each.label for each in figure.log] and _wide(own["mean"].to_list())
         y_label = f"{metric}, log scale" if log else metric
-        charts.append(Chart("", figure.x_label, y_label, lines, log_y=log, x_ticks=ticks))
-    note = seeds_note([max(means["seeds"].drop_nulls())])
-    save(drawing.panels(charts, f"{figure.title}\n{note}"), folder / figure.stem)
+        return Chart("", figure.x_label, y_label, lines, log_y=log, x_ticks=ticks)
+
+    losses = dict(means.select("metric", "loss").drop_nulls().rows()) if "loss" in means else {}
+    lossy = set(means.filter(pl.col("mean") > 0)["metric"]) & set(losses.values())
+    charts = [
+        (chart_of(metric), chart_of(losses[metric]) if losses.get(metric) in lossy else None)
+        for metric in means["metric"].unique(maintain_order=True)
+        if metric not in losses.values()
+    ]
+    notes = [figure.title, f"{seeds_note([max(means['seeds'].drop_nulls())])}."]
+    notes += [LOSSY if lossy else LOSSLESS] if losses else []
+    save(drawing.panels(side_by_side(charts), "\n".join(notes)), folder / figure.stem)
 
 
 def _wide(means: Sequence[float]) -> bool:

@@ -36,14 +36,27 @@ class Check:
     margin: float  # how far the mean is inside the claimed range
 
 
-def check(name: str, values: Floats, unit: str, above: float = -inf, below: float = inf) -> Check:
-    """`values` has a figure for each seed. The range is open: a tie is not an improvement."""
+def check(
+    name: str,
+    values: Floats,
+    unit: str,
+    above: float = -inf,
+    below: float = inf,
+    most: float | None = None,
+) -> Check:
+    """`values` has a figure for each seed. The range is open: a tie is not an improvement.
+
+    A share lies between 0 and `most`, and so does its interval.
+    """
     limits = [f"above {above:g}"] * (above > -inf) + [f"below {below:g}"] * (below < inf)
     claimed = " and ".join(limits)
     table = pl.DataFrame({"value": values}, {"value": pl.Float64}).with_columns(name=pl.lit(name))
     if not table["value"].is_finite().all():  # leaving such seeds out would favour survivors
         return Check(name, unit, claimed, len(values), None, None, None, "undecided", -inf)
-    row = intervals.estimates(table, ["name"]).row(0, named=True)
+    table = intervals.estimates(table, ["name"])
+    if most:
+        table = intervals.bounded(table, pl.lit(0.0), pl.lit(float(most)))
+    row = table.row(0, named=True)
     mean, low, high = row["mean"], row["low"], row["high"]
     verdict: Verdict = "undecided"
     if low is not None and above < low and high < below:

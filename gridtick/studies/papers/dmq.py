@@ -22,15 +22,23 @@ USUAL_MGDS, UES, GROUPS, RBS_PER_GROUP, PACKET_BITS = 8, 5, 5, 10, 200
 FRAME_MS = 2  # devices send in every other subframe
 _PER_CELL = "MGDs in each small cell"
 
-ACCESS = Metric("MGD access delay", "ms", pl.col("traffic.mgd.access_ms.mean"))
-BACKHAUL = Metric("MGD backhaul delay", "ms", pl.col("traffic.mgd.backhaul_ms.mean"))
-TAIL = Metric("MGD p99 delay", "ms", pl.col("traffic.mgd.delay_ms.p99"))
-WASTED = Metric("Grants wasted", "%", 100 * pl.col("radio.grants.wasted_share"))
-OVERLOADED = Metric("Runs overloaded", "%", 100 * pl.col("overloaded").cast(pl.Float64))
+ACCESS = Metric("MGD access delay", "ms", pl.col("traffic.mgd.access_ms.mean"), paper.LOST["mgd"])
+BACKHAUL = Metric(
+    "MGD backhaul delay", "ms", pl.col("traffic.mgd.backhaul_ms.mean"), paper.LOST["mgd"]
+)
+TAIL = Metric(
+    "MGD p99 delay",
+    "ms",
+    pl.col("traffic.mgd.delay_ms.p99"),
+    paper.LOST["mgd"],
+    unsure=pl.col("traffic.mgd.delay_ms.unsure").str.contains(r"\bp99\b"),
+)
+WASTED = Metric("Grants wasted", "%", 100 * pl.col("radio.grants.wasted_share"), most=100)
+OVERLOADED = Metric("Runs overloaded", "%", 100 * pl.col("overloaded").cast(pl.Float64), most=100)
 SIGNALING = Metric(
     "Signaling", "Mbit/s", pl.col("radio.signaling_bits") / pl.col("run.emulated_s") / 1e6
 )
-SHARE = Metric("Signaling share of air bits", "%", 100 * pl.col("radio.signaling_share"))
+SHARE = Metric("Signaling share of air bits", "%", 100 * pl.col("radio.signaling_share"), most=100)
 
 
 @dataclass(frozen=True)

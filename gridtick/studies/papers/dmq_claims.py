@@ -4,9 +4,12 @@ import numpy as np
 import polars as pl
 
 from gridtick.studies.papers.claims import CLOSE_PERCENT, OURS, Check, Claim, check
-from gridtick.studies.papers.study import Metric, Runs
+from gridtick.studies.papers.study import Metric, Runs, loss_metric
 
 BASELINES = ("pf-paper", "dira-paper")
+LOST = {
+    group: loss_metric(f"{group.upper()} packets", f"traffic.{group}") for group in ("mgd", "ue")
+}
 
 
 def _both(name: str, unit: str, key: str, *, less: str = "", per: str = "") -> list[Metric]:
@@ -18,7 +21,9 @@ def _both(name: str, unit: str, key: str, *, less: str = "", per: str = "") -> l
             value -= pl.sum_horizontal(pl.col(rf"^traffic\.{group}\.{less}$"))
         if per:
             value /= pl.col(f"traffic.{group}.{per}")
-        metrics.append(Metric(f"{group.upper()} {name}", unit, value))
+        metrics.append(
+            Metric(f"{group.upper()} {name}", unit, value, LOST[group] if unit == "ms" else None)
+        )
     return metrics
 
 
@@ -26,7 +31,7 @@ DELAY = _both("delay", "ms", "delay_ms.mean")
 QUEUING = _both("queuing delay", "ms", "delay_ms.mean", less=r"parts_ms\.(access|backhaul)_air")
 THROUGHPUT = _both("throughput", "Mbit/s", "throughput_mbps", per="devices")
 TOP = _both("top-10 throughput", "Mbit/s", "top10_mbps")
-FAIRNESS = Metric("Jain's fairness index", "", pl.col("fairness"))
+FAIRNESS = Metric("Jain's fairness index", "", pl.col("fairness"), most=1)
 
 
 def claims(runs: Runs, phases: Runs) -> list[Claim]:
@@ -87,6 +92,7 @@ def claims(runs: Runs, phases: Runs) -> list[Claim]:
                     100 * runs.of(part, scheme, x) / runs.of(whole, scheme, x),
                     "%",
                     above=50,
+                    most=100,
                 )
                 for part, whole in zip(QUEUING, DELAY, strict=True)
                 for scheme in ("dmq", *BASELINES)

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import polars as pl
 
 from gridtick.studies.papers import mind_claims as paper
-from gridtick.studies.papers.study import Bench, Findings, Metric, PaperFigure, PaperTable, Runs
+from gridtick.studies.papers.study import (
+    Bench,
+    Findings,
+    Metric,
+    PaperFigure,
+    PaperTable,
+    Runs,
+    loss_metric,
+)
 
 SCENARIO = "mind-paper"
 BALANCER = "sdn.balancer"
@@ -19,12 +27,10 @@ SIGNALING = Metric(
     "kbit a Packet-in",
     pl.sum_horizontal(pl.col(r"^signaling\..*\.air_bits$")) / paper.OFFERED / 1000,
 )
-LOST = Metric(
-    "Best effort lost",
-    "%",
-    100 * pl.col("control.best_effort.dropped") / pl.col("control.best_effort.offered"),
+LOST = loss_metric("Best effort", "control.best_effort")
+FALLBACKS = Metric(
+    "Fallbacks to jsq", "%", 100 * pl.col("control.balancer.fallback_share"), most=100
 )
-FALLBACKS = Metric("Fallbacks to jsq", "%", 100 * pl.col("control.balancer.fallback_share"))
 
 
 @dataclass(frozen=True)

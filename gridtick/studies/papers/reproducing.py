@@ -10,9 +10,11 @@ from jinja2 import Environment, StrictUndefined
 
 from gridtick.actors.hosting.cluster import check_kept
 from gridtick.actors.hosting.embedded import embedded_ray
+from gridtick.figures.words import UNSURE
 from gridtick.models.errors import InputError, RunError
 from gridtick.recording.files import atomic, write_csv, write_json
 from gridtick.running.runner import Progress, silent
+from gridtick.studies.intervals import in_words
 from gridtick.studies.papers import dmq, mind
 from gridtick.studies.papers.charts import write_chart
 from gridtick.studies.papers.claims import OURS, RULE
@@ -76,7 +78,9 @@ def _write(findings: Findings, tree: dict[str, Any], folder: Path, progress: Pro
     environment.filters |= {"estimate": estimate, "rows": _rows}
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     with atomic(folder / PAGE) as draft:
-        draft.write_text(template.render(tree, findings=findings, ours=OURS), "utf-8")
+        draft.write_text(
+            template.render(tree, findings=findings, ours=OURS, unsure=UNSURE), "utf-8"
+        )
 
 
 def estimate(row: Mapping[str, Any]) -> str:
@@ -86,7 +90,10 @@ def estimate(row: Mapping[str, Any]) -> str:
     half = 0 if row["high"] is None else row["high"] - row["mean"]
     largest = max(abs(row["mean"]), half)
     places = min(8, max(0, 2 - floor(log10(largest)))) if largest else 0
-    return f"{row['mean']:.{places}f}" + (f" ± {half:.{places}f}" if half else "")
+    text = f"{row['mean']:.{places}f}" + "?" * bool(row.get("unsure"))
+    if row["high"] == row["low"]:
+        return text
+    return text + in_words(row["mean"], row["low"], row["high"], lambda x: f"{x:.{places}f}")
 
 
 def _rows(table: PaperTable) -> list[list[str]]:

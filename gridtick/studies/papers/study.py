@@ -21,10 +21,17 @@ class Metric:
     name: str
     unit: str
     value: pl.Expr  # of a sweep's results
+    loss: "Metric | None" = None  # what a delay leaves out
+    most: float | None = None  # for a share: 1, or 100 in per cent
+    unsure: pl.Expr | None = None  # for a quantile: whether a run had too few samples
 
     @property
     def label(self) -> str:
         return f"{self.name} ({self.unit})" if self.unit else self.name
+
+
+def loss_metric(name: str, table: str) -> Metric:
+    return Metric(f"{name} lost", "%", 100 * pl.col(f"{table}.loss_rate"), most=100)
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,25 @@ class Runs:
         return rows.select(metric.value.cast(pl.Float64)).to_series().to_numpy()
 
     def means(self, *metrics: Metric) -> pl.DataFrame:
+        """Each delay is followed by its loss, and names that metric as its `loss`."""
+        every = {x.label: x for each in metrics for x in (each, each.loss) if x}
+        return pl.concat(self._means(each) for each in every.values())
+
+    def _means(self, metric: Metric) -> pl.DataFrame:
+        by = ["metric", "scheme", "x"]
         values = self.results.select(
-            "scheme", "x", *(each.value.cast(pl.Float64).alias(each.label) for each in metrics)
-        ).unpivot(index=["scheme", "x"], variable_name="metric")
-        return intervals.estimates(values, ["metric", "scheme", "x"])
+            "scheme",
+            "x",
+            metric=pl.lit(metric.label),
+            value=metric.value.cast(pl.Float64),
+            unsure=pl.lit(False) if metric.unsure is None else metric.unsure,
+        )
+        means = intervals.estimates(values, by)
+        if metric.most:
+            means = intervals.bounded(means, pl.lit(0.0), pl.lit(float(metric.most)))
+        unsure = values.group_by(by).agg(pl.col("unsure").any())
+        loss = pl.lit(metric.loss and metric.loss.label, pl.String)
+        return means.join(unsure, by, "left", maintain_order="left").with_columns(loss=loss)
 
     def compare(
         self,
