@@ -71,6 +71,12 @@ def _describe(error: ErrorDetails, prefix: str) -> str:
             text = error["msg"]
         case "model_type" | "dict_type":
             text = f"should be a table, not {given}"
+        case "too_long":
+            text = (
+                f"{len(error['input']):,} entries are past the limit of {context['max_length']:,}"
+            )
+        case "too_short":
+            text = f"has {len(error['input'])} entries, and needs at least {context['min_length']}"
         case _:
             text = f"{error['msg'].removeprefix('Input ')}, not {given}"
     return f"{key}: {text}" if key else text

@@ -205,8 +205,8 @@ def test_a_cut_link_loses_what_is_sent_meanwhile():
     link = bench.link(1, 0, 5)
     for time_ns in (10, 20, 30):
         bench.say(time_ns, link, time_ns)
-    bench.at(12, 1, "change_link", (0, {"cut": True}))
-    bench.at(22, 1, "change_link", (0, {"cut": False}))
+    bench.at(12, 1, "change_links", ([0], {"cut": True}))
+    bench.at(22, 1, "change_links", ([0], {"cut": False}))
     assert bench.run() == [(15, 10), (35, 30)]
     assert bench.kernel.hand_over().counts[records.lost("note")] == 1
 

@@ -38,8 +38,9 @@ class Agent:
             self.fail(now)
         elif tag == "restore":
             self.restore(now)
-        elif tag == "change_link":
-            self.context.links[data[0]].change(**data[1])
+        elif tag == "change_links":
+            for place in data[0]:
+                self.context.links[place].change(**data[1])
             self.links_changed()
         elif tag == "note":
             self.context.log("scripted", **data)

@@ -18,11 +18,11 @@ from gridtick.recording.summary.statistics import Statistics
 from gridtick.running.options import Options, check_memory
 from gridtick.scenarios.build import learning
 from gridtick.scenarios.build.network import build
-from gridtick.scenarios.build.plan import LayoutRow, Plan
+from gridtick.scenarios.build.plan import LayoutRow, Plan, outline
 from gridtick.scenarios.inputs import scheduler_tables
 from gridtick.scenarios.plugins import sources
 from gridtick.scenarios.schema import loading
-from gridtick.scenarios.schema.tables import Scenario
+from gridtick.scenarios.schema.tables import Bound, Scenario
 from gridtick.version import VERSION
 
 if TYPE_CHECKING:
@@ -103,14 +103,23 @@ def _with_report(result: Result) -> Result:
 
 def checked_plan(scenario: Scenario) -> Plan:
     """Finds everything that can be found wrong with a scenario without running it."""
+    # Users' agents and real controllers bring message types that only building finds.
+    signaling = {key: x for key, x in scenario.expect.items() if key.startswith("signaling.")}
+    _check_expect(
+        outline(scenario), {k: x for k, x in scenario.expect.items() if k not in signaling}
+    )
     plan = build(scenario)
     if scenario.sdn:
         learning.stored_policy(scenario.sdn)
-    if scenario.expect:
+    _check_expect(plan, signaling)
+    return plan
+
+
+def _check_expect(plan: Plan, expect: Mapping[str, Bound]) -> None:
+    if expect:
         costs = dict.fromkeys(("emulated_s", "wall_s", "cpu_s", "realtime"))
         blank = {**Statistics(plan).summary(zeros=True), "digest": "", "run": costs}
-        verdict.check_keys(scenario.expect, blank)
-    return plan
+        verdict.check_keys(expect, blank)
 
 
 def _ready(scenario: Scenario, options: Options) -> Plan:

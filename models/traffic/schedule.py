@@ -1,9 +1,10 @@
 """All that one sender will offer, from its traffic models."""
 # Compiled: see docs/compiled.md.
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from operator import itemgetter
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable, Sequence
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
 from gridtick.models.errors import IllegalDecision
 from gridtick.models.traffic.arrivals import LARGEST_PACKET, Arrivals, Traffic
@@ -13,8 +14,9 @@ from gridtick.models.units import NEVER
 class Arriving:
     """What one model has drawn but not yet given out. It ends at `stop_ns`."""
 
-    def __init__(self, model: Traffic, stop_ns: int) -> None:
+    def __init__(self, model: Traffic, stop_ns: int, rank: int) -> None:
         self.model = model
+        self.rank = rank
         self.stop_ns = stop_ns
         self.checked: bool = type(model).__module__ != Traffic.__module__
         self.times: list[int] = []
@@ -60,14 +62,41 @@ def _checked(model: Traffic, times: Sequence[int], sizes: Sequence[int], floor: 
     return whole_times, whole_sizes
 
 
+class Phase(NamedTuple):
+    """A model that a script starts. A group's senders share this, and each makes its own."""
+
+    start_ns: int
+    stop_ns: int
+    rank: int  # orders packets of one instant, after those of the models that a schedule is given
+    make: Callable[[Any], Traffic]  # given the sender's name
+
+
 class Schedule:
-    def __init__(self, models: Sequence[tuple[Traffic, int]]) -> None:
-        """Each model comes with the time at which it stops."""
-        self.streams: list[Arriving] = [Arriving(model, stop_ns) for model, stop_ns in models]
+    def __init__(
+        self, models: Sequence[tuple[Traffic, int]], later: Sequence[Phase] = (), sender: Any = None
+    ) -> None:
+        """Each model comes with the time at which it stops. `later` is in order of start."""
+        self.streams: list[Arriving] = [Arriving(model, stop_ns, -1) for model, stop_ns in models]
+        self.later = later
+        self.sender = sender
+        self.started = 0
+
+    def _start_due(self) -> None:
+        """Only as far as the draw in hand reaches, so a long script takes no memory per sender."""
+        known_ns = min([stream.times[-1] for stream in self.streams], default=NEVER)
+        while self.started < len(self.later) and self.later[self.started].start_ns <= known_ns:
+            phase = self.later[self.started]
+            self.started += 1
+            stream = Arriving(phase.make(self.sender), phase.stop_ns, phase.rank)
+            if stream.refill():
+                insort(self.streams, stream, key=attrgetter("rank"))
+                known_ns = min(known_ns, stream.times[-1])
 
     def draw(self) -> Arrivals:
         """The next few packets, oldest first, or none once every model has ended."""
         self.streams = streams = [stream for stream in self.streams if stream.refill()]
+        if self.started < len(self.later):
+            self._start_due()
         if len(streams) < 2:
             return streams[0].take(NEVER) if streams else ([], [])
         known_ns = min([stream.times[-1] for stream in streams])

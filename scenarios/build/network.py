@@ -12,7 +12,7 @@ from gridtick.scenarios.build import custom, senders
 from gridtick.scenarios.build.log import ask_for_details
 from gridtick.scenarios.build.plan import Group, Plan
 from gridtick.scenarios.build.radio import RadioBuilder, RadioNetwork
-from gridtick.scenarios.build.script import Script
+from gridtick.scenarios.build.script import Script, check_targets
 from gridtick.scenarios.build.sdn import build_sdn, introduce
 from gridtick.scenarios.build.senders import Stream
 from gridtick.scenarios.build.wired import SdnNetwork
@@ -23,6 +23,7 @@ from gridtick.scenarios.schema.tables import Scenario
 @rare_collections()
 def build(scenario: Scenario) -> Plan:
     """The plan is ready to run once `learning.prepare` has given `rl` its policy."""
+    check_targets(scenario)
     plan = Plan(scenario, notes=effect.notes(scenario))
     radio = RadioBuilder(plan, scenario.radio) if scenario.radio else None
     net = radio.net if radio else RadioNetwork()
@@ -40,15 +41,18 @@ def build(scenario: Scenario) -> Plan:
     witnesses = _add_traffic(plan, net, sdn, centre, streams)
     if sdn and centre:
         witnesses["flows"] = sdn.switches[0]
+        flow_schedules = senders.flow_schedules(scenario, sdn.sdn.flows, len(sdn.switches))
         for number, switch in enumerate(sdn.switches):
-            schedule = senders.flow_schedule(scenario, sdn.sdn.flows, number, len(sdn.switches))
+            schedule = flow_schedules(number)
             switch.flows = OutsideFlows(switch.misses, schedule, centre.id, sdn.sdn.flows.qos_share)
     custom.add_agents(plan)
     script = Script(plan, witnesses)
     for name, event in scenario.events.items():
         script.add(name, event)
-        if event.traffic:
-            plan.uses(traffic.model_of(event.traffic))
+    for table in {
+        x.traffic.model: x.traffic for x in scenario.events.values() if x.traffic
+    }.values():
+        plan.uses(traffic.model_of(table))
     if sdn:  # found now, or a real-time run would stall at its first Packet-in
         sdn.routes.towards(sdn.switches[sdn.placed.centre].id, frozenset())
     if scenario.log:
@@ -92,6 +96,7 @@ def _add_traffic(
         if not stream.answers and not any(event.traffic for event in events):
             plan.notes += traffic.notes(stream.name, table.traffic, scenario.duration)
         port = CRITICAL_PORT if table.critical else BEST_EFFORT_PORT
+        schedules = senders.schedules(scenario.seed, table, events)
         devices, ends = [], []
         for sender, receiver in stream.pairs:
             device = sender or receiver
@@ -101,11 +106,7 @@ def _add_traffic(
             origin: Agent = sender or centre or device
             end: Agent = receiver or centre or net.enbs[net.site_of[device.id]]
             key = f"{net.places[device.id].key}/{stream.name}"
-            schedule = (
-                Schedule([])
-                if stream.answers
-                else senders.schedule(scenario.seed, key, table, events)
-            )
+            schedule = Schedule([]) if stream.answers else schedules(key)
             source = Source(origin.context, group, end.id, port, schedule)
             if sender and sender.uplink_sender:
                 sender.uplink_sender.source = source

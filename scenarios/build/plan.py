@@ -120,3 +120,14 @@ class Plan:
 
 
 _UNSET = Signal()
+
+
+def outline(scenario: Scenario) -> Plan:
+    """With its groups but no agents: enough to name a summary's keys, and made at once."""
+    groups = scenario.radio.devices if scenario.radio else {}
+    replies = [f"{name}-reply" for name, group in groups.items() if group.reply_bytes]
+    plan = Plan(
+        scenario, ends={name: [] for name in (*groups, *replies, *scenario.centre.commands)}
+    )
+    plan.groups = [Group(name, None, [], False) for name in plan.ends]
+    return plan

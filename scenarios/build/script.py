@@ -1,20 +1,67 @@
 """Turns [events] into timers on the agents that they happen to. Nobody else is told."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, get_args
 
 from gridtick.actors.kernel.agent import Agent
-from gridtick.actors.kernel.context import Link
 from gridtick.actors.radio.medium import Medium
 from gridtick.actors.sdn.controller import Controller
 from gridtick.actors.sdn.switch import Switch
 from gridtick.models.errors import InputError
 from gridtick.scenarios.build.plan import Plan
 from gridtick.scenarios.checking import suggest
-from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Event, SignalName
+from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Event, Scenario, SignalName
 
 _SIGNAL = ("latency", "jitter", "loss")
 _BURST = ("packets", "bytes", "gap")
+#: The agents that have links at these places in their lists, with that much distance in each.
+_Batches = dict[tuple[tuple[int, ...], int], list[Agent]]
+
+
+def check_targets(scenario: Scenario) -> None:
+    """Refuses what needs no building to refuse, since a large network takes a minute to build."""
+    radio, sdn = scenario.radio, scenario.sdn
+    counts: dict[str, int] = {}
+    others = {"centre", *scenario.agents}
+    senders = [*(radio.devices if radio else ()), *scenario.centre.commands]
+    if radio:
+        cells = radio.sites * radio.small_cells
+        devices = sum(x.count or cells * (x.per_cell or 0) for x in radio.devices.values())
+        counts |= {"enb": radio.sites, "sbs": cells, "device": devices}
+    if sdn:
+        counts |= {"switch": sdn.switches, "controller": sdn.controllers}
+        others.add("mind")
+        senders.append("flows")
+    controllers = [f"controller-{number}" for number in range(counts.get("controller", 0))]
+    choices = {"burst": senders, "change": [*senders, *get_args(SignalName), *controllers]}
+    named_in_a_file = (radio and radio.layout) or (sdn and sdn.topology)
+    for key, event in scenario.events.items():
+        if len(event.target) == 1 and event.do in choices:
+            if (name := event.target[0]) not in choices[event.do]:
+                hint = suggest(name, choices[event.do])
+                raise InputError(f"events.{key}.target: cannot {event.do} {name!r}{hint}")
+        elif not named_in_a_file:
+            for name in (name for name in event.target if name not in others):
+                number = int(digits[0]) if (digits := re.search(r"\d{1,9}", name)) else 0
+                near = [f"{kind}-{min(number, n - 1)}" for kind, n in counts.items() if n]
+                if name not in near:
+                    raise _no_agent(f"events.{key}", name, [*near, *sorted(others)])
+
+
+def _no_agent(key: str, name: str, names: Iterable[str]) -> InputError:
+    return InputError(f"{key}.target: no agent is named {name!r}{suggest(name, names)}")
+
+
+def _places(agent: Agent) -> dict[int | str, list[int]]:
+    """Where its links are in its list, by receiver and by kind."""
+    places: dict[int | str, list[int]] = {}
+    for place, link in enumerate(agent.context.links):
+        places.setdefault(link.receiver, []).append(place)
+        places.setdefault(link.kind, []).append(place)
+    return places
 
 
 class Script:
@@ -23,6 +70,15 @@ class Script:
         self.plan = plan
         self.senders = senders
         self.agents = {a.name: a for a in plan.world.agents if not isinstance(a, Medium)}
+        # A long script names the same few targets again and again.
+        self.places = cache(_places)
+        self.labelled: dict[str, Agent] = {}
+        self.batches: dict[tuple[str, ...], _Batches] = {}
+        self.least_ns: dict[tuple[str, ...], int] = {}
+        for event in plan.scenario.events.values():
+            if event.latency is not None:
+                target = tuple(event.target)
+                self.least_ns[target] = min(event.latency, self.least_ns.get(target, event.latency))
 
     def add(self, name: str, event: Event) -> None:
         self.key = f"events.{name}"
@@ -34,38 +90,29 @@ class Script:
             self._takes()
             witness = self._agent(target)
             self._at(witness, event.do)
-            for peer in dict.fromkeys(link.receiver for link in witness.context.links):
+            for peer in witness.port_of if isinstance(witness, Switch) else ():
                 self._darken(self.plan.world.agents[peer], witness, "peer")
         elif target in self.senders:
             changes = ("rate",) if target == "flows" else ("traffic",)
             self._takes(*(_BURST if event.do == "burst" else changes))
             witness = self.senders[target]
         elif event.do == "change" and target in get_args(SignalName):
-            agents, kinds = self.plan.world.agents, RADIO_SIGNALS if target == "radio" else [target]
+            kinds = RADIO_SIGNALS if target == "radio" else [target]
             witness = self._change(
-                link for a in agents for link in a.context.links if link.kind in kinds
+                (a, [at for at, link in enumerate(a.context.links) if link.kind in kinds])
+                for a in self.plan.world.agents
             )
         elif event.do == "change" and isinstance(self.agents.get(target), Controller):
             self._takes("service_rate")
             witness = self.agents[target]
             self._at(witness, "speed", event.service_rate)
         else:
-            choices = list(self.senders)
-            if event.do == "change":
-                choices += get_args(SignalName)
-                choices += [name for name, a in self.agents.items() if isinstance(a, Controller)]
-            raise InputError(
-                f"{self.key}.target: cannot {event.do} {target!r}{suggest(target, choices)}"
-            )
+            raise InputError(f"{self.key}.target: cannot {event.do} {target!r}: it has no devices")
         fields = event.model_dump(exclude_none=True, exclude={"at"})
         self._at(witness, "note", {"name": name, **fields})
 
     def _at(self, agent: Agent, tag: str, data: object = None) -> None:
         self.plan.world.set_timer(self.event.at, agent, tag, data)
-
-    def _set(self, link: Link, settings: dict[str, Any]) -> None:
-        sender = self.plan.world.agents[link.sender.id]
-        self._at(sender, "change_link", (link.sender.links.index(link), settings))
 
     def _darken(self, switch: Agent, peer: Agent, reason: str) -> None:
         """A switch notices by itself that a port has gone silent, or has come back."""
@@ -78,15 +125,13 @@ class Script:
 
     def _agent(self, name: str) -> Agent:
         sdn = self.plan.sdn
-        if name not in self.agents and sdn and sdn.sdn.topology:
-            labels = {node.label.casefold() for node in sdn.topology.nodes}
-            if name.casefold() in labels:
-                return sdn.switches[sdn.topology.find(f"{self.key}.target", name)]
-        if name not in self.agents:
-            raise InputError(
-                f"{self.key}.target: no agent is named {name!r}{suggest(name, self.agents)}"
-            )
-        return self.agents[name]
+        if found := self.agents.get(name) or self.labelled.get(name):
+            return found
+        labels = (node.label.casefold() for node in sdn.topology.nodes) if sdn else ()
+        if not (sdn and sdn.sdn.topology and name.casefold() in labels):
+            raise _no_agent(self.key, name, self.agents)
+        self.labelled[name] = sdn.switches[sdn.topology.find(f"{self.key}.target", name)]
+        return self.labelled[name]
 
     def _takes(self, *keys: str) -> None:
         event = self.event
@@ -99,36 +144,52 @@ class Script:
 
     def _link_event(self, one: Agent, other: Agent) -> Agent:
         ends = ((one, other), (other, one))
-        links = [link for a, b in ends for link in a.context.links if link.receiver == b.id]
-        if not links:
+        if not any(b.id in self.places(a) for a, b in ends):
             raise InputError(
                 f"{self.key}.target: there is no link between {one.name} and {other.name}"
             )
         if self.event.do == "burst":
             raise InputError(f"{self.key}.target: a burst's target is a group, a command or flows")
         if self.event.do == "change":
-            return self._change(links)
+            return self._change((a, self.places(a).get(b.id, [])) for a, b in ends)
         self._takes()
         cut = self.event.do == "fail"
-        for link in links:
-            self._set(link, {"cut": cut})
+        for a, b in ends:
+            self._at(a, "change_links", (self.places(a).get(b.id, ()), {"cut": cut}))
         self._darken(one, other, "link")
         self._darken(other, one, "link")
-        for medium in {link.receiver for link in one.context.links if link.kind == "air"}:
+        for medium in {one.context.links[at].receiver for at in self.places(one).get("air", ())}:
             self._at(self.plan.world.agents[medium], "cut", (one.id, other.id, cut))
         return one
 
-    def _change(self, links: Iterable[Link]) -> Agent:
+    def _change(self, chosen: Iterable[tuple[Agent, list[int]]]) -> Agent:
+        """`chosen` has agents, each with the places of its links that change."""
         self._takes(*_SIGNAL)
-        event, witness = self.event, None
-        for link in links:
-            witness = witness or self.plan.world.agents[link.sender.id]
+        event, target = self.event, tuple(self.event.target)
+        if target not in self.batches:
+            self.batches[target] = self._batches(chosen, self.least_ns.get(target))
+        if not self.batches[target]:
+            raise InputError(f"{self.key}.target: this network has no {target[0]} messages")
+        for (places, far_ns), agents in self.batches[target].items():
             settings: dict[str, Any] = {"jitter_ns": event.jitter, "loss": event.loss}
             if event.latency is not None:
-                settings["latency_ns"] = max(1, event.latency + self.plan.far_ns.get(link, 0))
-                link.least_ns = min(link.least_ns, settings["latency_ns"])
-            given = {key: value for key, value in settings.items() if value is not None}
-            self._set(link, given)
-        if witness is None:
-            raise InputError(f"{self.key}.target: this network has no {event.target[0]} messages")
-        return witness
+                settings["latency_ns"] = max(1, event.latency + far_ns)
+            data = places, {key: value for key, value in settings.items() if value is not None}
+            for agent in agents:
+                self._at(agent, "change_links", data)
+        return next(iter(self.batches[target].values()))[0]
+
+    def _batches(self, chosen: Iterable[tuple[Agent, list[int]]], least_ns: int | None) -> _Batches:
+        """Also declares the least latency that the script gives each of those links."""
+        batches: _Batches = defaultdict(list)
+        for agent, wanted in chosen:
+            by_distance = defaultdict(list)
+            for place in wanted:
+                link = agent.context.links[place]
+                far_ns = self.plan.far_ns.get(link, 0)
+                by_distance[far_ns].append(place)
+                if least_ns is not None:
+                    link.least_ns = min(link.least_ns, max(1, least_ns + far_ns))
+            for far_ns, places in by_distance.items():
+                batches[tuple(places), far_ns].append(agent)
+        return batches

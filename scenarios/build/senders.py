@@ -1,15 +1,16 @@
 """Who sends what to whom: traffic sources, with the script's changes and bursts built in."""
 
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gridtick.actors.radio.nodes import Device
 from gridtick.models.errors import InputError
 from gridtick.models.random import Ints, array_stream
-from gridtick.models.traffic.arrivals import OnOff, Poisson, Replay, Traffic
-from gridtick.models.traffic.schedule import Schedule
+from gridtick.models.traffic.arrivals import OnOff, Poisson, Replay, Silent, Traffic
+from gridtick.models.traffic.schedule import Phase, Schedule
 from gridtick.models.units import NEVER, SECOND
 from gridtick.scenarios.build.radio import RadioNetwork
 from gridtick.scenarios.checking import suggest
@@ -74,21 +75,34 @@ def _burst_arrays(packets: range, gap_ns: int, size: int) -> tuple[Ints, Ints]:
     return times_ns, np.full(len(times_ns), size)
 
 
-def _burst(event: Event, first: int = 0, step: int = 1) -> tuple[Traffic, int]:
-    packets = range(first, event.packets or 1, step)
-    arrays = _burst_arrays(packets, event.gap or 0, event.bytes or BURST_BYTES)
-    return Replay(event.at, *arrays), NEVER
+def _burst(at_ns: int, packets: int, gap_ns: int, size: int, sharers: int, sender: Any) -> Traffic:
+    """With several `sharers`, the packets are dealt among them, and `sender` is a number."""
+    own = range(sender if sharers > 1 else 0, packets, sharers)
+    return Replay(at_ns, *_burst_arrays(own, gap_ns, size))
 
 
-def schedule(seed: int, key: str, table: Senders, events: list[Event]) -> Schedule:
-    """One sender's. `key` is its stable name."""
-    phases = [(0, table.traffic), *((event.at, event.traffic) for event in events if event.traffic)]
-    stops_ns = [*(start_ns for start_ns, _ in phases[1:]), NEVER]
-    models = [
-        (traffic.make(setting, array_stream(seed, key, "traffic", start_ns), start_ns), stop_ns)
-        for (start_ns, setting), stop_ns in zip(phases, stops_ns, strict=True)
-    ]
-    return Schedule(models + [_burst(event) for event in events if event.do == "burst"])
+def _schedules(
+    changes: list[tuple[int, Callable[[Any], Traffic]]], events: list[Event], sharers: int
+) -> Callable[[Any], Schedule]:
+    """`changes` has each model's start, and what makes it for a sender. The first is at 0."""
+    stops_ns = [*(start_ns for start_ns, _ in changes[1:]), NEVER]
+    phases = [Phase(at, stops_ns[rank], rank, make) for rank, (at, make) in enumerate(changes)]
+    for event in (event for event in events if event.do == "burst"):
+        burst = event.at, event.packets or 1, event.gap or 0, event.bytes or BURST_BYTES, sharers
+        phases.append(Phase(event.at, NEVER, len(phases), partial(_burst, *burst)))
+    first, *later = sorted(phases, key=lambda phase: phase.start_ns)
+    return lambda sender: Schedule([(first.make(sender), first.stop_ns)], later, sender)
+
+
+def _traffic(seed: int, recipe: traffic.Recipe, start_ns: int, sender: str) -> Traffic:
+    return recipe(array_stream(seed, sender, "traffic", start_ns), start_ns)
+
+
+def schedules(seed: int, table: Senders, events: list[Event]) -> Callable[[str], Schedule]:
+    """Makes each sender's, given its stable name."""
+    tables = [(0, table.traffic), *((event.at, event.traffic) for event in events if event.traffic)]
+    changes = [(at, partial(_traffic, seed, traffic.recipe(each), at)) for at, each in tables]
+    return _schedules([*changes], events, 1)
 
 
 def flow_model(
@@ -107,24 +121,27 @@ def flow_model(
     return model
 
 
-def flow_schedule(scenario: Scenario, flows: Flows, switch: int, switches: int) -> Schedule:
-    """One switch's share of `sdn.flows`."""
+def _flows(
+    seed: int, flows: Flows, switches: int, rate: float, start_ns: int, switch: int
+) -> Traffic:
+    rng = array_stream(seed, switch, "flows", start_ns)
+    if not (rate or flows.bursts):
+        return Silent(rng, start_ns)
+    model = flow_model(flows, rate, rng, start_ns)
+    if isinstance(model, OnOff):
+        # The stays come from one stream, so that all switches burst together.
+        model.stays = array_stream(seed, "bursts", start_ns)
+        model.burst_gap *= switches
+    model.gap = min(model.gap * switches, NEVER >> 8)
+    return model
+
+
+def flow_schedules(scenario: Scenario, flows: Flows, switches: int) -> Callable[[int], Schedule]:
+    """Makes each switch's share of `sdn.flows`, given its number."""
     events = events_for(scenario, "flows")
-    phases = [
+    rates = [
         (0, flows.rate),
         *((event.at, event.rate) for event in events if event.rate is not None),
     ]
-    stops_ns = [*(start_ns for start_ns, _ in phases[1:]), NEVER]
-    models: list[tuple[Traffic, int]] = []
-    for (start_ns, rate), stop_ns in zip(phases, stops_ns, strict=True):
-        if rate or flows.bursts:
-            model = flow_model(
-                flows, rate, array_stream(scenario.seed, switch, "flows", start_ns), start_ns
-            )
-            if isinstance(model, OnOff):
-                # The stays come from one stream, so that all switches burst together.
-                model.stays = array_stream(scenario.seed, "bursts", start_ns)
-                model.burst_gap *= switches
-            model.gap = min(model.gap * switches, NEVER >> 8)
-            models.append((model, stop_ns))
-    return Schedule(models + [_burst(e, switch, switches) for e in events if e.do == "burst"])
+    make = partial(_flows, scenario.seed, flows, switches)
+    return _schedules([(at, partial(make, rate, at)) for at, rate in rates], events, switches)

@@ -1,11 +1,13 @@
 """A scenario's traffic tables, and the models that they stand for."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
+from gridtick.models.random import Ints
 from gridtick.models.traffic import arrivals, presets
 from gridtick.models.traffic.arrivals import Replay, Traffic
 from gridtick.models.units import SECOND, Period, Time, format_time
@@ -15,6 +17,7 @@ from gridtick.scenarios.plugins import classes
 
 MOST_PACKETS_PER_SECOND = 1_000_000  # from one sender
 MOST_STAYS_PER_PACKET = 100_000  # on-off traffic draws every stay, even one with no packet
+Recipe = Callable[[np.random.Generator, int], Traffic]  # given the time at which it starts
 
 
 class TrafficTable(Table):
@@ -53,16 +56,42 @@ def _found(options: type[TrafficTable], name: str) -> type[Traffic]:
     return classes.find(name, MODELS, Traffic)
 
 
-def make(table: TrafficTable, rng: np.random.Generator, start_ns: int) -> Traffic:
+def recipe(table: TrafficTable) -> Recipe:
+    """It needs neither the table nor its files, so any host can follow it."""
     if not isinstance(table, Capture):
-        return classes.configured(_found(type(table), table.model)(rng, start_ns), table)
+        options = {name: value for name, value in table if name != "model"}
+        return partial(_configured, _found(type(table), table.model), options)
     recording = captures.read(table.file, table.source)
-    start_ns += table.offset + (int(rng.integers(table.spread)) if table.spread else 0)
     times_ns = recording.times_ns
     # A loop starts again one mean gap after the last packet.
     span_ns = int(times_ns[-1] - times_ns[0])
     loop_ns = span_ns + span_ns // (len(times_ns) - 1) if span_ns else SECOND
-    return Replay(start_ns, times_ns, recording.sizes, loop_ns if table.loop else 0)
+    played = times_ns, recording.sizes, loop_ns if table.loop else 0
+    return partial(_replayed, table.offset, table.spread, played)
+
+
+def _configured(
+    kind: type[Traffic], options: dict[str, Any], rng: np.random.Generator, start_ns: int
+) -> Traffic:
+    model = kind(rng, start_ns)
+    vars(model).update(options)
+    return model
+
+
+def _replayed(
+    offset_ns: int,
+    spread_ns: int | None,
+    played: tuple[Ints, Ints, int],
+    rng: np.random.Generator,
+    start_ns: int,
+) -> Traffic:
+    return Replay(
+        start_ns + offset_ns + (int(rng.integers(spread_ns)) if spread_ns else 0), *played
+    )
+
+
+def make(table: TrafficTable, rng: np.random.Generator, start_ns: int) -> Traffic:
+    return recipe(table)(rng, start_ns)
 
 
 def notes(name: str, table: TrafficTable, duration_ns: int) -> list[str]:
