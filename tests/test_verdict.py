@@ -77,7 +77,8 @@ def test_the_warm_ups_backlog_is_not_hidden():
     stuck = len(result.packets.filter(outcome="in_flight"))
     *found, last = result.summary["verdict"]
     assert stuck > 10 and not result.summary["healthy"]
-    assert f"16 meter packets left over from the warm-up, {stuck} were still in flight" in str(found)
+    told = f"Of 16 meter packets left over from the warm-up, {stuck} were still in flight"
+    assert any(line.startswith(told) for line in found)
     assert "nothing is summarised" in last
 
 
