@@ -101,8 +101,7 @@ class InlineEngine:
     def epochs(self, want_checkpoint: Callable[[], bool]) -> Iterator[Epoch]:
         kernel, windows = self.kernel, self.windows
         while windows.now < windows.stops[-1]:
-            with rare_collections():
-                end_ns = windows.epoch(lambda: kernel.next_ns, kernel.run)
+            end_ns = windows.epoch(lambda: kernel.next_ns, kernel.run)
             epoch = Epoch(end_ns, [kernel.hand_over()], pacing=windows.pacing())
             if want_checkpoint():
                 began_s = time.monotonic()

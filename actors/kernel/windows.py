@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gridtick.models.units import MS, NEVER, US, next_on_grid
 
-EPOCH_S = 0.07  # of wall time, between hand-overs of the records
+EPOCH_S = 0.12  # of wall time, between hand-overs of the records
 _FREE_RUN_S = 0.01  # what a lone host's window should take
 _LONGEST_SLEEP_NS = 100 * MS
 

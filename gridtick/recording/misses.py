@@ -1,12 +1,14 @@
 """Drops and deadline misses for the event log, gathered so that it stays small under overload."""
 
-from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gridtick.actors.kernel.records import LogLine, Outcome
+from gridtick.models.random import Ints
+from gridtick.models.sorting import runs
 from gridtick.models.units import MS
+from gridtick.protocol.codec import ID_SHIFT
 from gridtick.recording.ledger import Rows
 from gridtick.recording.log import MANY
 from gridtick.scenarios.build.plan import Plan
@@ -16,12 +18,16 @@ SHORTEST_PERIOD_NS = 10 * MS
 NAMED_AGENTS = 5  # for each period, group and reason; the rest share a line
 
 
-class _Misses(NamedTuple):
-    packets: int
-    worst: tuple[int, int, int]  # the longest delay, and that packet's source and number
-
-    def plus(self, other: "_Misses") -> "_Misses":
-        return _Misses(self.packets + other.packets, max(self.worst, other.worst))
+def _gathered(table: Ints) -> Ints:
+    """Its rows are a key, a count, a delay and a packet's id. Each key keeps its worst packet."""
+    keys, counts, delays_ns, ids = table.take(table[0].argsort(), 1)
+    keys, lengths = runs(keys)
+    starts = lengths.cumsum() - lengths
+    worst_ns = np.maximum.reduceat(delays_ns, starts)
+    ids = np.where(delays_ns == worst_ns.repeat(lengths), ids, -1)
+    return np.array(
+        (keys, np.add.reduceat(counts, starts), worst_ns, np.maximum.reduceat(ids, starts))
+    )
 
 
 class MissLog:
@@ -31,51 +37,53 @@ class MissLog:
         self.from_centre = np.array([group.from_centre for group in plan.groups], bool)
         self.duration_ns = plan.scenario.duration
         self.period_ns = max(SHORTEST_PERIOD_NS, -(-self.duration_ns // (PERIODS * MS)) * MS)
-        #: By period, group and outcome, and then by agent.
-        self.gathered: dict[tuple[int, int, int], dict[int, _Misses]] = defaultdict(dict)
+        self.shape = PERIODS, len(self.groups), len(Outcome), len(self.names)  # of a key
+        self.table: Ints = np.zeros((4, 0), np.int64)
 
     def add(self, rows: Rows) -> None:
         """A drop is put down to the agent that dropped it, and a late packet to its device."""
-        if not rows["missed"].any():
+        missed = np.flatnonzero(rows["missed"])
+        if not len(missed):
             return
-        rows = rows.where(rows["missed"] > 0)
-        dropped = rows["outcome"] > Outcome.IN_FLIGHT
-        device = np.where(self.from_centre[rows["group"]], rows["destination"], rows["source"])
-        period = np.minimum(rows.noted_ns, self.duration_ns - 1) // self.period_ns
-        agent = np.where(dropped, rows["agent"], device)
-        keys = period, rows["group"], rows["outcome"] * dropped, agent
-        table = np.array([*keys, rows["delay_ns"], rows["source"], rows["number"]])
-        table = table[:, np.lexsort(table[::-1])]
-        lasts = np.flatnonzero(np.append(np.diff(table[:4]).any(axis=0), True))
-        counts = np.diff(lasts, prepend=-1).tolist()
-        for row, count in zip(table[:, lasts].T.tolist(), counts, strict=True):
-            by_agent, new = self.gathered[row[0], row[1], row[2]], _Misses(count, tuple(row[4:]))
-            by_agent[row[3]] = by_agent[row[3]].plus(new) if row[3] in by_agent else new
+        names = "group", "outcome", "source", "number", "delay_ns"
+        group, outcome, source, number, delay_ns = (rows[name].take(missed) for name in names)
+        dropped = outcome > Outcome.IN_FLIGHT
+        device = np.where(self.from_centre[group], rows["destination"].take(missed), source)
+        agent = np.where(dropped, rows["agent"].take(missed), device)
+        period = np.minimum(rows.noted_ns.take(missed), self.duration_ns - 1) // self.period_ns
+        keys = np.ravel_multi_index((period, group, outcome * dropped, agent), self.shape)
+        new = np.array((keys, np.ones_like(keys), delay_ns, source << ID_SHIFT | number))
+        self.table = _gathered(np.hstack((self.table, new)))
 
     def take(self, end_ns: int, last: bool) -> list[LogLine]:
         """The lines of the periods that are over, each at its period's end."""
-        lines = []
-        for key in sorted(self.gathered):
-            stop_ns = min((key[0] + 1) * self.period_ns, self.duration_ns)
-            if last or (stop_ns <= end_ns and stop_ns < self.duration_ns):
-                lines += self._lines(stop_ns, *key, self.gathered.pop(key))
-        return lines
+        if not self.table.size:
+            return []
+        periods = np.unravel_index(self.table[0], self.shape)[0]
+        over = last | (periods < min(end_ns, self.duration_ns - 1) // self.period_ns)
+        ended, self.table = self.table[:, over], self.table[:, ~over]
+        lengths = runs(ended[0] // len(self.names))[1]
+        return [
+            line for each in np.hsplit(ended, lengths.cumsum())[:-1] for line in self._lines(each)
+        ]
 
-    def _lines(
-        self, stop_ns: int, period: int, group: int, outcome: int, by_agent: dict[int, _Misses]
-    ) -> list[LogLine]:
-        ranked = sorted(by_agent.items(), key=lambda item: (-item[1].packets, item[0]))
+    def _lines(self, table: Ints) -> list[LogLine]:
+        """For one period, group and outcome."""
+        period, group, outcome, _ = map(int, np.unravel_index(table[0, 0], self.shape))
+        table = table.take(np.argsort(-table[1], kind="stable"), 1)
+        table[0] %= len(self.names)
+        table[0, NAMED_AGENTS:] = MANY
+        rest = table[:, NAMED_AGENTS:]
+        shown = np.hstack((table[:, :NAMED_AGENTS], _gathered(rest) if rest.size else rest))
         about: dict[str, Any] = {"from_ns": period * self.period_ns, "group": self.groups[group]}
         if outcome:
             about["reason"] = Outcome(outcome).name.lower()
-        rest = [misses for _, misses in ranked[NAMED_AGENTS:]]
-        if rest:
-            together = _Misses(sum(x.packets for x in rest), max(x.worst for x in rest))
-            ranked[NAMED_AGENTS:] = [(MANY, together)]
+        stop_ns = min((period + 1) * self.period_ns, self.duration_ns)
         lines = []
-        for agent, (packets, (delay_ns, source, number)) in ranked:
-            fields = about | {"count": packets, "example": f"{self.names[source]}:{number}"}
+        for agent, count, delay_ns, id in shown.T.tolist():
+            source, number = divmod(id, 1 << ID_SHIFT)
+            fields = about | {"count": count, "example": f"{self.names[source]}:{number}"}
             fields |= {} if outcome else {"worst_ms": delay_ns / MS}
-            fields |= {"agents": len(rest)} if agent == MANY else {}
+            fields |= {"agents": rest.shape[1]} if agent == MANY else {}
             lines.append(LogLine(stop_ns, agent, "drops" if outcome else "deadline_misses", fields))
         return lines

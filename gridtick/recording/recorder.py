@@ -56,7 +56,8 @@ class Recorder:
     def add(self, epoch: Epoch, last: bool = False) -> None:
         records, keep = epoch.records, self.trace != "summary"
         self._add_packets(records, last, keep)
-        self._add_flows(records, last, keep)
+        if last or any(each.flows.births or each.flows.rows for each in records):
+            self._add_flows(records, last, keep)
         # The sorts are stable, and each agent's lines come from one host in order.
         loads = sorted((row for each in records for row in each.loads), key=itemgetter(0, 1))
         self.statistics.add_epoch(epoch.end_ns, records, loads)

@@ -86,7 +86,10 @@ class Tables:
         shutil.rmtree(self.folder / PARTS)
 
     def add_packets(self, rows: Rows) -> None:
-        asked = pl.Series(rows["question_ns"])
+        replies = np.flatnonzero(rows["question_ns"] >= 0)
+        round_trip = pl.Series(dtype=pl.Int64).clear(len(rows))
+        if len(replies):
+            round_trip.scatter(replies, (rows["end_ns"] - rows["question_ns"])[replies])
         columns = {
             "source": self.agents.gather(rows["source"]),
             "number": rows["number"],
@@ -96,7 +99,7 @@ class Tables:
             "outcome": outcome_names("delivered").gather(rows["outcome"]),
             "agent": self.agents.gather(rows["agent"]),
             "missed": rows["missed"] > 0,
-            "round_trip_ns": (pl.Series(rows["end_ns"]) - asked).set(asked < 0, None),
+            "round_trip_ns": round_trip,
         }
         self.add("packets", pl.DataFrame(columns | _parts(stamps.PACKET_PARTS, rows)))
 

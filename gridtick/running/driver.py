@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gridtick.actors.hosting import placement
 from gridtick.actors.hosting.cluster import ray_at
-from gridtick.actors.hosting.engine import Engine, Epoch, InlineEngine, Job
+from gridtick.actors.hosting.engine import Engine, Epoch, InlineEngine, Job, rare_collections
 from gridtick.models.errors import HostLost, InputError, RunError
 from gridtick.models.units import TTI_NS, format_time
 from gridtick.recording.openflow import Troubles
@@ -51,7 +51,7 @@ class Driver:
                 self.recorder = saved.recorder
                 saved.recorder.tables.open(self.folder)
                 try:
-                    with self._engine(saved) as engine:
+                    with self._engine(saved) as engine, rare_collections():
                         self._step(engine, saved.recorder)
                     return saved.recorder
                 except HostLost as loss:
