@@ -56,7 +56,7 @@ class Bench:
         self.world.set_timer(time_ns, self.agents[agent], tag, data)
 
     def say(self, time_ns, link, *words):
-        self.at(time_ns, link.sender.id, "do", lambda: link.send(Note(list(words))))
+        self.at(time_ns, link.context.id, "do", lambda: link.send(Note(list(words))))
 
     def run(self, end_ns=10**12):
         self.kernel = Kernel(self.world, {}, tracing=False)

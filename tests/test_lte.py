@@ -75,6 +75,12 @@ def test_200_bytes_at_cqi_1_arrive_in_pieces():
     assert (result.packets["access_segments_ns"] > 0).all()
 
 
+def test_a_sender_that_has_reported_a_backlog_does_not_ask_again():
+    result = run_inline(lone(every("500 ms", 2000), "1 s", sr_period="1 ms", **weak(-5.5)))
+    assert result.summary["traffic"]["one"]["delivered"] == 2
+    assert result.summary["signaling"]["request"]["count"] == 2
+
+
 def test_a_sender_too_weak_for_a_whole_group_uses_a_part_of_it():
     """5 dB under CQI 1's threshold of -6.5, it has the power for 3 of the 10 RBs."""
     scenario = lone(every("500 ms", 80), "1 s", **weak(-11.5))

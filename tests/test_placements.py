@@ -160,7 +160,7 @@ def test_packed_cuts_no_link_under_half_a_millisecond(settings):
         hosts = place(plan.world, plan.affinities, "packed", workers, 2)
         assert set(hosts) == set(range(max(hosts) + 1))
         assert max(hosts) < (workers or 2)
-        assert all(hosts[link.sender.id] == hosts[link.receiver] for link in quick)
+        assert all(hosts[link.context.id] == hosts[link.receiver] for link in quick)
 
 
 @pytest.mark.parametrize(

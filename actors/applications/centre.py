@@ -12,7 +12,7 @@ from gridtick.protocol.packets import Frame, Packet
 from gridtick.protocol.stamps import CORE_WIRE, stamp
 
 
-class Centre(Agent):
+class ControlCentre(Agent):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.commands: list[Source] = []

@@ -72,7 +72,7 @@ def _joined(world: World, units: list[int]) -> list[int]:
 def lookahead_ns(world: World, hosts: Sequence[int]) -> int:
     """The least latency between hosts."""
     links = (link for agent in world.agents for link in agent.context.links)
-    cut = (link.least_ns for link in links if hosts[link.sender.id] != hosts[link.receiver])
+    cut = (link.least_ns for link in links if hosts[link.context.id] != hosts[link.receiver])
     return min(cut, default=NEVER)
 
 

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any, Protocol, final
 
 from gridtick.actors.kernel.calendar import Calendar, Delivery, Timer
-from gridtick.actors.kernel.journal import NO_LATENCY, OWN_BITS, Journal, Meter
+from gridtick.actors.kernel.journal import NO_LATENCY, OWN_BITS, Journal, Tallier
 from gridtick.actors.kernel.records import (
     AgentId,
     Count,
@@ -210,12 +210,12 @@ class Link:
     # These come from the kernel that the link is in.
     _outbox: Outbox | None  # if the receiver is on another host
     _impaired: bool
-    _metered: type[Message] | None  # the type that `_meter` is for
-    _meter: Meter
+    _tallied: type[Message] | None  # the type that `_tallier` is for
+    _tallier: Tallier
 
-    def __init__(self, sender: Context, receiver: int, kind: str, latency_ns: int) -> None:
-        self.sender = sender
-        self.number: int = len(sender.links)  # among its sender's
+    def __init__(self, context: Context, receiver: int, kind: str, latency_ns: int) -> None:
+        self.context = context  # its sender's
+        self.number: int = len(context.links)  # among its sender's
         self.receiver = receiver
         self.kind = kind
         self.latency_ns: int = max(1, latency_ns)
@@ -228,13 +228,13 @@ class Link:
 
     def __getstate__(self) -> tuple[Any, ...]:
         return (
-            self.sender, self.number, self.receiver, self.kind, self.latency_ns, self.least_ns,
+            self.context, self.number, self.receiver, self.kind, self.latency_ns, self.least_ns,
             self.jitter_ns, self.loss, self.cut, self.air_bits, self._rng,
         )  # fmt: skip
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         (
-            self.sender, self.number, self.receiver, self.kind, self.latency_ns, self.least_ns,
+            self.context, self.number, self.receiver, self.kind, self.latency_ns, self.least_ns,
             self.jitter_ns, self.loss, self.cut, self.air_bits, self._rng,
         ) = state  # fmt: skip
 
@@ -253,67 +253,69 @@ class Link:
                 f"the {self.kind} link's latency of {format_time(self.latency_ns)} is below "
                 f"the {format_time(self.least_ns)} that it declared"
             )
-        self._impaired = self.sender.down or self.cut or self.loss > 0 or self.jitter_ns > 0
-        self._metered = None
+        self._impaired = self.context.down or self.cut or self.loss > 0 or self.jitter_ns > 0
+        self._tallied = None
 
     def send(self, message: Message) -> None:
         if self._impaired:
             self._send_impaired(message)
             return
-        if type(message) is not self._metered:
-            self._metered = kind = type(message)
-            self._meter = self.sender._journal.meter(kind, self.latency_ns, self.air_bits, True)
-        self._post(self._wrap(message, self._meter), message, self.latency_ns)
+        if type(message) is not self._tallied:
+            self._tallied = kind = type(message)
+            self._tallier = self.context._journal.tallier(
+                kind, self.latency_ns, self.air_bits, True
+            )
+        self._post(self._wrap(message, self._tallier), message, self.latency_ns)
 
-    def _wrap(self, message: Message, meter: Meter) -> Delivery:
+    def _wrap(self, message: Message, tallier: Tallier) -> Delivery:
         """While tracing, every message is encoded, and its stated size is checked."""
-        sender, calendar = self.sender, self.sender._calendar
-        sender._sent += 1
-        delivery = Delivery(sender.id, sender._sent, self.receiver, calendar.now, calendar.cause)
+        context, calendar = self.context, self.context._calendar
+        context._sent += 1
+        delivery = Delivery(context.id, context._sent, self.receiver, calendar.now, calendar.cause)
         if isinstance(message, Direct):
             delivery.message = message
             size = delivery.message.wire_bytes()
-            if sender._journal.tracing:
+            if context._journal.tracing:
                 delivery.body = encode(message)
                 if len(delivery.body) != size:
                     raise ValueError(f"{message!r} takes {len(delivery.body)} bytes, not {size}")
         else:
             delivery.body = encode(message)
             size = len(delivery.body)
-        meter.messages += 1
-        meter.wire_bytes += size
+        tallier.messages += 1
+        tallier.wire_bytes += size
         return delivery
 
     def _post(self, delivery: Delivery, message: Message, latency_ns: int) -> None:
-        if self.sender.logging:
-            self.sender.log_message(delivery, message, False, Outcome.DONE)
+        if self.context.logging:
+            self.context.log_message(delivery, message, False, Outcome.DONE)
         due_ns = delivery.sent_ns + latency_ns
         if self._outbox is None:
-            self.sender._calendar.at(due_ns).deliveries.append(delivery)
+            self.context._calendar.at(due_ns).deliveries.append(delivery)
         else:
             self._outbox.setdefault(due_ns, []).append(delivery.envelope(due_ns))
 
     def _send_impaired(self, message: Message) -> None:
-        sender = self.sender
-        journal, now = sender._journal, sender._calendar.now
-        if sender.down:
-            sender.end_cargo(message, Outcome.AGENT_DOWN)
-            sender._remarks = None
+        context = self.context
+        journal, now = context._journal, context._calendar.now
+        if context.down:
+            context.end_cargo(message, Outcome.AGENT_DOWN)
+            context._remarks = None
             return
         if self._rng is None:
-            self._rng = scalar_stream(sender.seed, sender.name, "link", self.number)
+            self._rng = scalar_stream(context.seed, context.name, "link", self.number)
         missing: bool = self._rng.random() < self.loss or self.cut
         latency_ns: int = self.latency_ns + int(self._rng.random() * self.jitter_ns)
-        meter = journal.meter(
+        tallier = journal.tallier(
             type(message), NO_LATENCY if missing else latency_ns, self.air_bits, False
         )
-        delivery = self._wrap(message, meter)
+        delivery = self._wrap(message, tallier)
         if not missing:
             self._post(delivery, message, latency_ns)
             return
         why = Outcome.LINK_DOWN if self.cut else Outcome.LOST
-        if sender.logging:
-            sender.log_message(delivery, message, False, why)
-        sender.lose(message, why)
+        if context.logging:
+            context.log_message(delivery, message, False, why)
+        context.lose(message, why)
         if journal.tracing:
             journal.trace(delivery.envelope(now + latency_ns), message, why)

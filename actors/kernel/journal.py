@@ -39,7 +39,7 @@ class OpenBook:
 
 
 @final
-class Meter:
+class Tallier:
     """Counts the messages of one type, latency and size in the air."""
 
     def __init__(self) -> None:
@@ -59,15 +59,15 @@ class Journal:
         self.usage = Integers()
         self.times: dict[Metric, Integers] = {}
         #: By (type, latency, air bits). Links keep theirs; jitter's are too many to keep.
-        self.kept_meters: dict[tuple[type[Message], int, int], Meter] = {}
-        self.passing_meters: dict[tuple[type[Message], int, int], Meter] = {}
+        self.kept_talliers: dict[tuple[type[Message], int, int], Tallier] = {}
+        self.passing_talliers: dict[tuple[type[Message], int, int], Tallier] = {}
 
-    def meter(self, kind: type[Message], latency_ns: int, air_bits: int, kept: bool) -> Meter:
-        meters = self.kept_meters if kept else self.passing_meters
+    def tallier(self, kind: type[Message], latency_ns: int, air_bits: int, kept: bool) -> Tallier:
+        talliers = self.kept_talliers if kept else self.passing_talliers
         key = kind, latency_ns, air_bits
-        if key not in meters:
-            meters[key] = Meter()
-        return meters[key]
+        if key not in talliers:
+            talliers[key] = Tallier()
+        return talliers[key]
 
     def count(self, metric: Metric, amount: Count) -> None:
         self.counts[metric] = self.counts.get(metric, 0) + amount
@@ -147,15 +147,15 @@ class Journal:
         for metric, times in self.times.items():
             values, counts = runs(np.sort(np.frombuffer(times.take(), np.int64)))
             records.samples[metric] = dict(zip(values.tolist(), counts.tolist(), strict=True))
-        for key, meter in (*self.kept_meters.items(), *self.passing_meters.items()):
-            if meter.messages:
-                records.tallies.append(_tally(meter, key[0], key[1], key[2]))
-                meter.messages = meter.wire_bytes = 0
-        self.passing_meters.clear()
+        for key, tallier in (*self.kept_talliers.items(), *self.passing_talliers.items()):
+            if tallier.messages:
+                records.tallies.append(_tally(tallier, key[0], key[1], key[2]))
+                tallier.messages = tallier.wire_bytes = 0
+        self.passing_talliers.clear()
         return records
 
 
-def _tally(meter: Meter, kind: type[Message], latency_ns: int, air_bits: int) -> Tally:
-    bits = meter.messages * (kind.air_bits if air_bits == OWN_BITS else air_bits)
+def _tally(tallier: Tallier, kind: type[Message], latency_ns: int, air_bits: int) -> Tally:
+    bits = tallier.messages * (kind.air_bits if air_bits == OWN_BITS else air_bits)
     latency = None if latency_ns == NO_LATENCY else latency_ns
-    return Tally(tag(kind), latency, meter.messages, bits, meter.wire_bytes)
+    return Tally(tag(kind), latency, tallier.messages, bits, tallier.wire_bytes)

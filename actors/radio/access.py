@@ -5,7 +5,7 @@ from gridtick.actors import metrics
 from gridtick.actors.kernel.context import Link
 from gridtick.actors.radio.stamping import Stamper
 from gridtick.actors.radio.stream import Stream
-from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.schedulers.configured import groups_at
 from gridtick.models.units import NEVER
 from gridtick.protocol.radio import Grant, Request
@@ -13,7 +13,7 @@ from gridtick.protocol.scheduling import StandingGrant
 
 
 class Access:
-    def __init__(self, stream: Stream, occasions: Grid) -> None:
+    def __init__(self, stream: Stream, occasions: TimeGrid) -> None:
         self.stream = stream
         self.occasions = occasions  # when it may act
 
@@ -50,7 +50,7 @@ class NoCoverage(Access):
 
 
 class Requests(Access):
-    def __init__(self, stream: Stream, occasions: Grid, link: Link, stamper: Stamper) -> None:
+    def __init__(self, stream: Stream, occasions: TimeGrid, link: Link, stamper: Stamper) -> None:
         super().__init__(stream, occasions)
         self.link = link
         self.stamper = stamper
@@ -58,8 +58,8 @@ class Requests(Access):
 
     def _ask(self, now: int, request: Request) -> None:
         self.active_ns = now
-        if self.link.sender.logging:
-            self.link.sender.remark(packets=self.stream.unreported())
+        if self.link.context.logging:
+            self.link.context.remark(packets=self.stream.unreported())
         self.stream.note_reported(self.stamper.asked(now, now + self.link.latency_ns))
         self.link.send(request)
 
@@ -93,7 +93,7 @@ class FullRequests(Requests):
 class OneBitRequests(Requests):
     """LTE's: it asks only when no grant is to be expected. Queue sizes ride with the data."""
 
-    def __init__(self, stream: Stream, occasions: Grid, link: Link, stamper: Stamper) -> None:
+    def __init__(self, stream: Stream, occasions: TimeGrid, link: Link, stamper: Stamper) -> None:
         super().__init__(stream, occasions, link, stamper)
         self.expecting = False  # it has asked, or reported a backlog, and awaits grants
 
@@ -124,7 +124,7 @@ class OneBitRequests(Requests):
 class StandingAccess(Access):
     """It never asks. Its occasions are the slots of its standing grant, and it sends in each."""
 
-    def __init__(self, stream: Stream, occasions: Grid) -> None:
+    def __init__(self, stream: Stream, occasions: TimeGrid) -> None:
         super().__init__(stream, occasions)
         self.standing: StandingGrant | None = None
         self.renewal: StandingGrant | None = None  # one that is not yet in force
@@ -134,7 +134,7 @@ class StandingAccess(Access):
         self._in_force(now)
         self.renewal = grant
         slot_ns = self.stream.slot_ns
-        self.occasions = Grid(grant.period_ttis * slot_ns, grant.tti * slot_ns)
+        self.occasions = TimeGrid(grant.period_ttis * slot_ns, grant.tti * slot_ns)
 
     def _in_force(self, now: int) -> StandingGrant | None:
         if self.renewal and now >= self.renewal.tti * self.stream.slot_ns:

@@ -32,9 +32,9 @@ class Forwarder(Scheduler):
             UserReport(u.index, u.backlog_bytes, u.critical_bytes, u.oldest_ns, u.sinr_db, u.cqi)
             for u in cell.waiting
         ]
-        self.link.sender.set_cause(NO_CAUSE)
+        self.link.context.set_cause(NO_CAUSE)
         self.link.send(CellReport(cell.tti, self.applied, rows))
-        self.link.sender.count(metrics.air_bits("cell_report"), ROW_BITS * len(rows))
+        self.link.context.count(metrics.air_bits("cell_report"), ROW_BITS * len(rows))
         decided, self.decided = self.decided, None
         if decided is None:
             return []

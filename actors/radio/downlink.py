@@ -8,7 +8,7 @@ from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.radio.stamping import received
 from gridtick.actors.radio.station import Station
 from gridtick.actors.radio.stream import Stream, last_delay, packets_between, rateless_reach
-from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.lte import cqi_for
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.protocol.packets import Packet, all_stamped
@@ -20,7 +20,7 @@ class DownlinkSender(Station):
     """The sending end, for all of a base station's users."""
 
     def __init__(
-        self, context: Context, scheduler: Scheduler, slots: Grid, parts: DownlinkParts
+        self, context: Context, scheduler: Scheduler, slots: TimeGrid, parts: DownlinkParts
     ) -> None:
         super().__init__(context, scheduler, slots, "downlink")
         self.parts = parts
@@ -97,7 +97,7 @@ class DownlinkReceiver:
         before = self.received
         self.received = rateless_reach(block, before)
         packets = packets_between(block, before, self.received)
-        self.csi.sender.count(metrics.air_bits("downlink_block"), 8 * (self.received - before))
+        self.csi.context.count(metrics.air_bits("downlink_block"), 8 * (self.received - before))
         self.feedback.send(DownlinkFeedback(block.tti, self.received, None))
         critical_ns, other_ns = last_delay(packets, True, now), last_delay(packets, False, now)
         sinr_db = block.sinr_db

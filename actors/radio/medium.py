@@ -7,14 +7,14 @@ from typing import Any, final
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.kernel.context import Context, Link
 from gridtick.models.errors import CausalityError
-from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.sinr import Air
 from gridtick.protocol.codec import Message
 from gridtick.protocol.radio import Block, Carrier, DownlinkBlock, Interference, Transmission
 
 
 @final
-class Heard:
+class HeardTransmission:
     def __init__(self, sender: int, transmission: Transmission, cause: int) -> None:
         self.sender = sender
         self.transmission = transmission
@@ -26,7 +26,7 @@ class Band:
     """One carrier at one site: what can be heard here, and where this site can be heard."""
 
     def __init__(
-        self, carrier: Carrier, slots: Grid, air: Air, senders: list[int], receivers: list[int]
+        self, carrier: Carrier, slots: TimeGrid, air: Air, senders: list[int], receivers: list[int]
     ) -> None:
         self.carrier: int = int(carrier)
         #: On an uplink, a sender splits its power over the groups that it holds.
@@ -37,7 +37,7 @@ class Band:
         self.rows: dict[int, int] = dict(zip(senders, range(len(senders)), strict=True))
         self.columns: dict[int, int] = dict(zip(receivers, range(len(receivers)), strict=True))
         self.neighbours: list[tuple[Link, frozenset[int]]] = []  # and whom each hears
-        self.heard: list[Heard] = []
+        self.heard: list[HeardTransmission] = []
         self.foreign: list[Interference] = []
 
     def signals(self) -> Interference:
@@ -119,7 +119,7 @@ class Medium(Agent):
             if band.neighbours:
                 self.context.set_timer(now, "exchange", band.carrier)
             self.context.set_timer(now + self.exchange_ns, "deliver", band.carrier)
-        band.heard.append(Heard(sender, transmission, self.context.cause()))
+        band.heard.append(HeardTransmission(sender, transmission, self.context.cause()))
 
     def _exchange(self, band: Band) -> None:
         signals = band.signals()
@@ -150,7 +150,7 @@ class Medium(Agent):
         band.heard.clear()
         band.foreign.clear()
 
-    def _pass_on(self, band: Band, heard: Heard, efficiency: float) -> None:
+    def _pass_on(self, band: Band, heard: HeardTransmission, efficiency: float) -> None:
         sent = heard.transmission
         count: int = len(sent.groups)
         sinr_db = 10 * log10(max(exp2(efficiency / count) - 1, 1e-12))

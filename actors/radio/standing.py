@@ -21,7 +21,7 @@ class Renewer:
 
     def grant(self, now: int, tti: int, block_bytes: int) -> int:
         """Returns the block size that the sender will really use."""
-        self.link.sender.count(metrics.GRANTS_STANDING)
+        self.link.context.count(metrics.GRANTS_STANDING)
         held = self.standing.block_bytes
         if now >= self.renew_ns or not held <= block_bytes <= GROWTH * held:
             self.renew_ns = now + RENEWAL_NS

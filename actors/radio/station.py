@@ -7,7 +7,7 @@ from gridtick.actors.kernel.context import Context
 from gridtick.actors.kernel.records import AgentId
 from gridtick.models.errors import IllegalDecision
 from gridtick.models.radio.cell import Cell, User
-from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.scheduling import Decision, Scheduler
 from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.radio import Csi
@@ -47,7 +47,9 @@ def _illegal(scheduler: Scheduler, reason: str) -> IllegalDecision:
 class Station:
     """Schedules one carrier of one cell. It sleeps while there is nothing to decide."""
 
-    def __init__(self, context: Context, scheduler: Scheduler, decisions: Grid, timer: str) -> None:
+    def __init__(
+        self, context: Context, scheduler: Scheduler, decisions: TimeGrid, timer: str
+    ) -> None:
         self.context = context
         self.scheduler = scheduler
         self.decisions = decisions

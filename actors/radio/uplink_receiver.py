@@ -9,7 +9,7 @@ from gridtick.actors.radio.stamping import Stamper
 from gridtick.actors.radio.standing import Renewer
 from gridtick.actors.radio.station import Station
 from gridtick.models.radio.cell import User
-from gridtick.models.radio.frame import FrameStructure, Grid
+from gridtick.models.radio.frame import FrameStructure, TimeGrid
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.packets import Packet
@@ -43,7 +43,7 @@ class UplinkReceiver(Station):
     ) -> None:
         super().__init__(context, scheduler, frame.decisions(carrier), "uplink")
         self.frame = frame
-        self.slots: Grid = frame.slots(carrier)
+        self.slots: TimeGrid = frame.slots(carrier)
         self.stamper = stamper
         self.blind: bool = scheduler.blind
         self.bearers: dict[int, Bearer] = {}  # by agent id

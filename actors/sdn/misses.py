@@ -37,7 +37,7 @@ class Miss:
 class Misses:
     def __init__(self, mind: Link, settings: MissSettings) -> None:
         self.mind = mind
-        self.context = mind.sender
+        self.context = mind.context
         self.settings = settings
         self.by_xid: dict[int, Miss] = {}
         self.by_key: dict[tuple[int, ...], Miss] = {}

@@ -14,7 +14,7 @@ class PortWatch:
 
     def __init__(self, mind: Link, retry_ns: int) -> None:
         self.mind = mind
-        self.context = mind.sender
+        self.context = mind.context
         self.retry_ns = retry_ns
         self.dark: set[tuple[int, str]] = set()  # a port, and each reason for it
         self.number = self.heard = self.obeyed = 0

@@ -10,7 +10,7 @@ from gridtick.actors.sdn.misses import Miss, Misses
 from gridtick.actors.sdn.outside_flows import OutsideFlows
 from gridtick.actors.sdn.real.channel import OpenFlowChannel
 from gridtick.actors.sdn.rerouting import PortWatch
-from gridtick.actors.sdn.table import MISSED, TAKEN, Key, Rule, Table
+from gridtick.actors.sdn.table import MISSED, TAKEN, Key, Rule, SwitchTable
 from gridtick.models.units import NEVER
 from gridtick.protocol.codec import Message
 from gridtick.protocol.openflow.relayed import Order
@@ -25,7 +25,7 @@ class Switch(Agent):
     port_watch: PortWatch
     flows: OutsideFlows
 
-    def __init__(self, context: Context, table: Table) -> None:
+    def __init__(self, context: Context, table: SwitchTable) -> None:
         super().__init__(context)
         self.table = table
         self.preinstalled: dict[Key, Rule] = {}  # its start-up configuration: a failure keeps it

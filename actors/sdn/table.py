@@ -30,7 +30,7 @@ class Rule:
         return min(self.expires_ns, self.used_ns + self.idle_ns if self.idle_ns else NEVER)
 
 
-class Table:
+class SwitchTable:
     def forward(self, now: int, packet: Packet, in_port: int, out: dict[int, list[Packet]]) -> int:
         """Adds the packet to what leaves by each port, unless it misses."""
         raise NotImplementedError
@@ -55,7 +55,7 @@ class Table:
         raise NotImplementedError
 
 
-class ExactTable(Table):
+class ExactTable(SwitchTable):
     """All that modelled controllers need."""
 
     def __init__(self) -> None:

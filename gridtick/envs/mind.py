@@ -35,7 +35,7 @@ class Interval:
     best_effort_rejected: int = 0
 
 
-class _Meter:
+class _WaitingTimes:
     """Follows the mind's unanswered messages, by standing in front of each of its handlers."""
 
     def __init__(self, mind: Mind) -> None:
@@ -123,7 +123,7 @@ class MindEnv(gymnasium.Env[Observation, Any]):
         super().reset(seed=None if seed is None else int(seed))
         self._mind = next(each for each in episode.plan.world.agents if isinstance(each, Mind))
         self._mind.external = True
-        self._meter = _Meter(self._mind)
+        self._meter = _WaitingTimes(self._mind)
         self._ended = False
         episode.advance()
         return self._look()

@@ -6,14 +6,14 @@ from itertools import pairwise
 import numpy as np
 
 from gridtick.actors.kernel.records import Records
-from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.frame import TimeGrid
 from gridtick.protocol.radio import Carrier
 
 _NAMES = ("access", "backhaul", "downlink_access", "downlink_backhaul")  # by carrier
 
 
 class Usage:
-    def __init__(self, capacity: Mapping[Carrier, tuple[int, Grid]], edges_ns: Sequence[int]):
+    def __init__(self, capacity: Mapping[Carrier, tuple[int, TimeGrid]], edges_ns: Sequence[int]):
         """`capacity` has the groups of all of a carrier's cells, and its slots."""
         self.capacity = capacity
         self.edges_ns = np.array(edges_ns)

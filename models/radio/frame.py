@@ -10,7 +10,7 @@ LTE_PROCESSING_NS = 3 * MS  # with 1 ms in the air, the 4 ms of TS 36.213 sectio
 
 
 @final
-class Grid:
+class TimeGrid:
     """Instants that are `period_ns` apart."""
 
     def __init__(self, period_ns: int, phase_ns: int) -> None:
@@ -21,8 +21,8 @@ class Grid:
         """The first at or after `time_ns`."""
         return time_ns + (self.phase_ns - time_ns) % self.period_ns
 
-    def before(self, lead_ns: int) -> "Grid":
-        return Grid(self.period_ns, self.phase_ns - lead_ns)
+    def before(self, lead_ns: int) -> "TimeGrid":
+        return TimeGrid(self.period_ns, self.phase_ns - lead_ns)
 
 
 @final
@@ -48,19 +48,19 @@ class FrameStructure:
         #: Whether uplink blocks have a size, and fail whole. Or else the code is rateless.
         self.harq: Final[bool] = harq
 
-    def slots(self, carrier: Carrier) -> Grid:
+    def slots(self, carrier: Carrier) -> TimeGrid:
         """The starts of the slots in which that carrier may send."""
         pattern = self.pattern[carrier]
-        return Grid(len(pattern) * self.slot_ns, pattern.index("x") * self.slot_ns)
+        return TimeGrid(len(pattern) * self.slot_ns, pattern.index("x") * self.slot_ns)
 
-    def decisions(self, carrier: Carrier) -> Grid:
+    def decisions(self, carrier: Carrier) -> TimeGrid:
         """When an uplink is scheduled: just in time for a grant to be used."""
         return self.slots(carrier).before(self.signal_ns + self.processing_ns)
 
-    def occasions(self, carrier: Carrier, user: int) -> Grid:
+    def occasions(self, carrier: Carrier, user: int) -> TimeGrid:
         """When that user of a cell may send a request."""
         if self.sr_period_ns:
-            return Grid(self.sr_period_ns, user * self.slot_ns)
+            return TimeGrid(self.sr_period_ns, user * self.slot_ns)
         return self.decisions(carrier).before(self.signal_ns)
 
 

@@ -11,7 +11,7 @@ from gridtick.models.random import Floats, Keys
 
 
 @final
-class Signal:
+class Emission:
     """One sender on one group."""
 
     def __init__(self, number: int, row_start: int, group: int, share: float) -> None:
@@ -32,8 +32,8 @@ class Air:
         self.sender_keys = sender_keys
         self.receiver_keys = receiver_keys
         self.width: int = len(receiver_keys)
-        self.signals: list[Signal] = []
-        self.by_group: dict[int, list[Signal]] = {}
+        self.signals: list[Emission] = []
+        self.by_group: dict[int, list[Emission]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Floats, Keys, Keys]]:
         return Air, (self.snr, self.sender_keys, self.receiver_keys)
@@ -43,7 +43,7 @@ class Air:
         self.by_group.clear()
 
     def add(self, row: int, group: int, share: int) -> None:
-        signal = Signal(len(self.signals), row * self.width, group, float(share))
+        signal = Emission(len(self.signals), row * self.width, group, float(share))
         self.signals.append(signal)
         sharing = self.by_group.get(group)
         if sharing is None:

@@ -3,10 +3,10 @@
 from functools import cache
 from typing import NamedTuple
 
-from gridtick.actors.applications.centre import Centre
+from gridtick.actors.applications.centre import ControlCentre
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.radio.nodes import Device
-from gridtick.models.radio.frame import Grid, paper_frame
+from gridtick.models.radio.frame import TimeGrid, paper_frame
 from gridtick.models.units import NEVER
 from gridtick.protocol.packets import BEST_EFFORT_PORT, CRITICAL_PORT
 from gridtick.protocol.radio import Carrier
@@ -38,7 +38,9 @@ class Floors:
         self.agents = plan.world.agents
         self.sdn = plan.sdn
         self.least_ns = cache(_quickest)
-        self.centre = next((agent for agent in self.agents if isinstance(agent, Centre)), None)
+        self.centre = next(
+            (agent for agent in self.agents if isinstance(agent, ControlCentre)), None
+        )
         radio = plan.scenario.radio
         self.frame = air.frame_structure(radio) if radio else paper_frame()
         self.wired = radio is not None and radio.backhaul == "wired"
@@ -96,7 +98,7 @@ class Floors:
         slot_ns = self.frame.slot_ns
         if up:  # it must wait for a downlink slot, and it could set out only in an uplink's
             down = self.frame.slots(Carrier.DOWN_ACCESS if self.wired else Carrier.DOWN_BACKHAUL)
-            now = Grid(self.frame.slots(Carrier.ACCESS).period_ns, down.phase_ns).next(now)
+            now = TimeGrid(self.frame.slots(Carrier.ACCESS).period_ns, down.phase_ns).next(now)
         return now + (1 if self.wired else 2) * slot_ns - born_ns
 
     def _hop(self, now: int, sender: Agent, station: Agent, carrier: Carrier, asking: bool) -> int:

@@ -1,6 +1,6 @@
 """Builds all of a scenario's agents, joins the two networks, and gives them their traffic."""
 
-from gridtick.actors.applications.centre import Centre
+from gridtick.actors.applications.centre import ControlCentre
 from gridtick.actors.applications.sources import Source
 from gridtick.actors.hosting.engine import rare_collections
 from gridtick.actors.hosting.placement import SDN, Affinity
@@ -14,7 +14,7 @@ from gridtick.scenarios.build.plan import Group, Plan
 from gridtick.scenarios.build.radio import RadioBuilder, RadioNetwork
 from gridtick.scenarios.build.script import Script, check_targets
 from gridtick.scenarios.build.sdn import build_sdn, introduce
-from gridtick.scenarios.build.senders import Stream
+from gridtick.scenarios.build.senders import Offer
 from gridtick.scenarios.build.wired import SdnNetwork
 from gridtick.scenarios.schema import effect, traffic
 from gridtick.scenarios.schema.tables import Scenario
@@ -34,7 +34,7 @@ def build(scenario: Scenario) -> Plan:
     sdn = plan.sdn = build_sdn(plan, scenario.sdn) if scenario.sdn else None
     centre = None
     if sdn or receivers:
-        centre = plan.add(Centre(plan.context("centre")), Affinity(SDN, None, 500))
+        centre = plan.add(ControlCentre(plan.context("centre")), Affinity(SDN, None, 500))
         _join(plan, net, sdn, centre)
     if sdn and centre and sdn.sdn.openflow:
         introduce(plan, sdn, sdn.sdn.openflow, centre.id)
@@ -62,7 +62,7 @@ def build(scenario: Scenario) -> Plan:
     return plan
 
 
-def _join(plan: Plan, net: RadioNetwork, sdn: SdnNetwork | None, centre: Centre) -> None:
+def _join(plan: Plan, net: RadioNetwork, sdn: SdnNetwork | None, centre: ControlCentre) -> None:
     latency_ns = plan.scenario.centre.latency
     if sdn:
         home = sdn.switches[sdn.placed.centre]
@@ -83,8 +83,8 @@ def _add_traffic(
     plan: Plan,
     net: RadioNetwork,
     sdn: SdnNetwork | None,
-    centre: Centre | None,
-    streams: list[Stream],
+    centre: ControlCentre | None,
+    streams: list[Offer],
 ) -> dict[str, Agent]:
     """Returns, for each stream that a script can change, an agent that sends it."""
     scenario, witnesses = plan.scenario, {}

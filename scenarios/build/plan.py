@@ -10,7 +10,7 @@ from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.kernel.world import World
 from gridtick.models.errors import InputError
-from gridtick.models.radio.frame import Grid
+from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.sdn.training import Policy
 from gridtick.protocol.catalogue import MESSAGES
 from gridtick.protocol.radio import Carrier
@@ -53,7 +53,7 @@ class Plan:
     notes: list[str] = field(default_factory=list)  # what was assumed, for the user
     far_ns: dict[Link, int] = field(default_factory=dict)  # the share of a latency that is distance
     #: For each carrier: the groups of all its cells, and its slots.
-    capacity: dict[Carrier, tuple[int, Grid]] = field(default_factory=dict)
+    capacity: dict[Carrier, tuple[int, TimeGrid]] = field(default_factory=dict)
     centre_stride: int = 1
     modules: list[Module] = field(default_factory=list)
     policy: Policy | None = None

@@ -21,7 +21,7 @@ BURST_BYTES = 100
 FIRST_PACKET_BYTES = 64  # of a flow from outside
 
 
-class Stream(NamedTuple):
+class Offer(NamedTuple):
     """A group's traffic, before it is built. None stands for the control centre."""
 
     name: str
@@ -30,7 +30,7 @@ class Stream(NamedTuple):
     answers: int | None = None  # for replies: their size
 
 
-def streams_of(scenario: Scenario, net: RadioNetwork) -> list[Stream]:
+def streams_of(scenario: Scenario, net: RadioNetwork) -> list[Offer]:
     groups = scenario.radio.devices if scenario.radio else {}
 
     def members(key: str, name: str) -> list[Device]:
@@ -44,18 +44,18 @@ def streams_of(scenario: Scenario, net: RadioNetwork) -> list[Stream]:
     for name, group in groups.items():
         devices = net.devices[name]
         if group.to is None:
-            streams.append(Stream(name, group, [(device, None) for device in devices]))
+            streams.append(Offer(name, group, [(device, None) for device in devices]))
         else:
             targets = members(f"radio.devices.{name}", group.to)
             shift = group.to == name  # within a group, each sends to the next
             ends = (targets[(number + shift) % len(targets)] for number in range(len(devices)))
-            streams.append(Stream(name, group, list(zip(devices, ends, strict=True))))
+            streams.append(Offer(name, group, list(zip(devices, ends, strict=True))))
         if group.reply_bytes:
             back: list[tuple[Device | None, Device | None]] = [(None, each) for each in devices]
-            streams.append(Stream(f"{name}-reply", group, back, group.reply_bytes))
+            streams.append(Offer(f"{name}-reply", group, back, group.reply_bytes))
     for name, command in scenario.centre.commands.items():
         targets = members(f"centre.commands.{name}", command.to)
-        streams.append(Stream(name, command, [(None, device) for device in targets]))
+        streams.append(Offer(name, command, [(None, device) for device in targets]))
     names = [stream.name for stream in streams]
     for name in names:
         if names.count(name) > 1:

@@ -5,7 +5,15 @@ from collections.abc import Iterable
 
 from gridtick.actors.kernel.context import Context
 from gridtick.actors.kernel.records import Outcome
-from gridtick.actors.sdn.table import MISSED, MISSED_UNBUFFERED, TAKEN, Key, Rule, Table, key_of
+from gridtick.actors.sdn.table import (
+    MISSED,
+    MISSED_UNBUFFERED,
+    TAKEN,
+    Key,
+    Rule,
+    SwitchTable,
+    key_of,
+)
 from gridtick.models.sdn.flow_table import Entry, FlowTable
 from gridtick.protocol.openflow import codec as of
 from gridtick.protocol.openflow import ethernet
@@ -16,7 +24,7 @@ REMEMBERED = 1 << 16  # packets; past that, the hop limit ends a loop
 _ASK = (of.Output(of.CONTROLLER, 0),)
 
 
-class OpenFlowTable(Table):
+class OpenFlowTable(SwitchTable):
     """Preinstalled rules and a modelled controller's are in it too, as protected entries."""
 
     def __init__(self, context: Context) -> None:
