@@ -11,7 +11,7 @@ from scipy import stats
 from support import run_inline, tiny_joined
 
 import gridtick
-from gridtick.cli import studies
+from gridtick.cli import reading, studies
 from gridtick.figures import drawing, words
 from gridtick.figures.charts import Chart, Line, Mark
 from gridtick.figures.summary import headline
@@ -217,3 +217,11 @@ def test_the_manuals_notebook_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(blocks("docs/inspecting.md", "python")[0], {})
     assert (tmp_path / "tail.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_diff_marks_quantiles_and_pairs_no_renumbered_devices(capsys):
+    one, other = (run_inline(tiny_joined(), {"radio.devices.mgd.per_cell": n}) for n in (1, 2))
+    reading.diff(one.folder, other.folder)
+    printed = capsys.readouterr().out
+    assert f"{P99} ?" in printed and LOSS in printed
+    assert "Rows are not compared" in printed and "The first packet" not in printed

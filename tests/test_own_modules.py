@@ -145,3 +145,12 @@ def test_explain_runs_a_point_again_and_checks_its_digest(tmp_path, cli):
     (own / "inputs/depth.py").write_text("MOST = 5")
     changed = cli("explain", own, *worst, "--run-code")
     assert changed.returncode == 1 and "digest" in changed.stderr and not changed.stdout
+
+
+def test_a_workers_earlier_points_leave_nothing_in_a_modules_globals(tmp_path, shared_ray):
+    inside = "CALLS.append(0); MOST = 1 if len(CALLS) < 10 else 5"
+    (tmp_path / "few.py").write_text(SCHEDULER.format(top="CALLS = []", inside=inside))
+    settings = SMALL | {"radio.scheduler": "few.py:Few"}
+    swept = gridtick.sweep("dmq-paper", {}, 3, settings, out="out", workers=1)
+    alone = run_inline("dmq-paper", settings | {"seed": 3}).summary["digest"]
+    assert swept.results["digest"][2] == alone

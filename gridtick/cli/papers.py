@@ -33,4 +33,5 @@ def reproduce(
         measured = f"{estimate(figure)} {figure['unit']}".strip()
         console.print(f"{claim['verdict']:<10}{claim['claim']} ({claim['source']})", soft_wrap=True)
         console.print(f"{'':<12}{figure['name']}: {measured}", soft_wrap=True)
-    console.print(f"\nFigures and verdicts: {folder / PAGE}", soft_wrap=True)
+    console.print(f"\n{tree['loss']}", soft_wrap=True)
+    console.print(f"Figures and verdicts: {folder / PAGE}", soft_wrap=True)

@@ -153,6 +153,7 @@ def diff(one: Folder, other: Folder) -> None:
     """Compares two runs: settings, figures, and the first packet that differs."""
     runs = Result(one), Result(other)
     from gridtick.cli.summary import table
+    from gridtick.figures.words import UNSURE
     from gridtick.inspecting import comparing
     from gridtick.inspecting.facts import short_ms
 
@@ -176,7 +177,13 @@ def diff(one: Folder, other: Folder) -> None:
             print("The scenarios are the same.")
         for name in comparing.inputs(*runs):
             print(f"{name} has different contents.")
-        show("Figure", comparing.headlines(*runs), change=True)
+        unsure, figures = set().union(*map(comparing.unsure, runs)), comparing.headlines(*runs)
+        show("Figure", {k + " ?" * (k in unsure): x for k, x in figures.items()}, change=True)
+        if unsure & figures.keys():
+            print(UNSURE)
+        if device := comparing.renumbered(*runs):
+            print(f"Rows are not compared: {device} is in another group in each run.")
+            return
         tables = [("packets", "packet", "radio"), ("flows", "Packet-in", "sdn")]
         if all(run.has("holds") for run in runs):  # an older gridtick wrote none
             tables.append(("holds", "hold", "sdn"))

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from gridtick.inspecting.facts import first
+from gridtick.inspecting.facts import first, radios
 from gridtick.recording.folder import Result
 from gridtick.scenarios.dotted import flattened
 
@@ -20,14 +20,19 @@ _KEYS = {
     "holds": ("start_ns", "source", "number", "switch", "xid"),
 }
 _HEADLINES = (
+    "healthy",
     "overloaded",
     "fairness",
-    *(f"traffic.*.{key}" for key in ("offered", "dropped", "miss_rate", "throughput_mbps")),
+    *(
+        f"traffic.*.{key}"
+        for key in ("offered", "dropped", "loss_rate", "miss_rate", "throughput_mbps")
+    ),
     *(f"traffic.*.delay_ms.{key}" for key in ("mean", "p99", "max")),
     *(f"control.*.{key}" for key in ("offered", "dropped", "wait_ms.mean", "setup_ms.p99")),
     "control.load_std",
     "radio.signaling_share",
     "radio.grants.wasted_share",
+    "windows.*.loss_rate",
     "windows.*.miss_rate",
     "windows.*.delay_ms.p99",
 )
@@ -68,6 +73,19 @@ def inputs(one: Result, other: Result) -> list[str]:
     ]
 
 
+def renumbered(one: Result, other: Result) -> str | None:
+    """A device whose name stands for a member of another group in each run, if there is one."""
+    roles = {each.name: each.kind for each in radios(one)}
+    differ = (x.name for x in radios(other) if roles.get(x.name, x.kind) != x.kind)
+    return next(differ, None)
+
+
+def unsure(result: Result) -> set[str]:
+    """The keys of the quantiles that had too few samples."""
+    lists = ((k, x) for k, x in flattened(result.summary).items() if isinstance(x, list))
+    return {k.removesuffix("unsure") + q for k, x in lists if k.endswith(".unsure") for q in x}
+
+
 def headlines(one: Result, other: Result) -> Pairs:
     return {
         key: pair
@@ -82,17 +100,21 @@ def divergence(one: Result, other: Result, table: str) -> Divergence | None:
     began, *ids = _KEYS[table]
     tables = one.scan(table), other.scan(table)
     shared = [name for name in tables[0].collect_schema() if name in tables[1].collect_schema()]
-    # Only ids and row hashes are joined: whole rows would take ten times the memory.
-    left, right = (t.select(*ids, born_ns=began, row=pl.struct(shared).hash()) for t in tables)
+    # Only hashes are joined: whole rows would take ten times the memory.
+    key = pl.struct(ids).hash()
+    left, right = (t.select(key=key, born_ns=began, row=pl.struct(shared).hash()) for t in tables)
     differing = (
-        left.join(right, on=ids, how="full", coalesce=True)
+        left.join(right, on="key", how="full", coalesce=True)
         .filter(pl.col("row").ne_missing(pl.col("row_right")))
-        .select(*ids, born_ns=pl.min_horizontal("born_ns", "born_ns_right"))
+        .select("key", born_ns=pl.min_horizontal("born_ns", "born_ns_right"))
         .collect(engine="streaming")
     )
     if differing.is_empty():
         return None
-    *id, born_ns = differing.bottom_k(1, by=["born_ns", *ids]).row(0)
+    born_ns = differing.select(pl.col("born_ns").min()).item()
+    earliest = key.is_in(differing.filter(born_ns=born_ns)["key"].implode())
+    tied = pl.concat(t.select(ids).filter(earliest) for t in tables).collect(engine="streaming")
+    id = tied.sort(ids).row(0)
     rows = [first(t.filter(**dict(zip(ids, id, strict=True)))) for t in tables]
     if rows[0] and rows[1]:
         columns = _unequal(_pairs(rows[0], rows[1]))

@@ -52,7 +52,11 @@ class Variant:
 
 
 def _arrived(modules: list[usercode.Module], pickled: bytes) -> Variant:
-    """A class is pickled as a name in its module, so the module must be there first."""
+    """A class is pickled as a name in its module, so the module must be there first.
+
+    It is made anew, or a worker's earlier points would reach this one through its globals.
+    """
+    usercode.forget(module.name for module in modules)
     usercode.provide(modules)
     return Variant(**pickle.loads(pickled))
 

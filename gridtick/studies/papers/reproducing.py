@@ -6,6 +6,7 @@ from math import floor, log10
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from jinja2 import Environment, StrictUndefined
 
 from gridtick.actors.hosting.cluster import check_kept
@@ -42,6 +43,7 @@ def reproduce(
         "quick": quick,
         "method": findings.method,
         "rule": RULE,
+        "loss": _loss(findings),
         "claims": [claim.as_tree() for claim in findings.claims],
     }
     try:
@@ -49,6 +51,23 @@ def reproduce(
     except OSError as error:
         raise RunError(f"cannot write to {folder}: {error.strerror}") from None
     return tree
+
+
+def _loss(findings: Findings) -> str:
+    """What the delays in the checks leave out, at worst. Each of them is in some figure."""
+    rows = [
+        row | {"figure": chart.stem}
+        for chart in findings.charts
+        if "loss" in chart.means
+        for row in chart.means.filter(pl.col("metric").is_in(pl.col("loss").implode())).to_dicts()
+    ]
+    worst: dict[str, dict[str, Any]] = {}
+    for row in sorted(rows, key=lambda row: row["mean"], reverse=True):
+        worst.setdefault(f"{row['metric'].removesuffix(' (%)')} under {row['scheme']}", row)
+    lost = [f"{name}, {x['mean']:.3g}% ({x['figure']})" for name, x in worst.items() if x["mean"]]
+    if not lost:
+        return "Nothing was lost behind any delay in these checks."
+    return f"A delay leaves out what was lost. At each one's worst point: {'; '.join(lost)}."
 
 
 def _claim(folder: Path, command: str) -> None:
