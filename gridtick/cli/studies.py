@@ -130,7 +130,8 @@ def _print_means(swept: "SweepResult") -> list[str]:
             for m in metrics
         )
         shown.add_row(", ".join(map(str, values)), *cells)
-    console.print(shown, "")
+    if metrics:
+        console.print(shown, "")
     if len(combinations) > _SHOWN_ROWS:
         lines.append(f"{len(combinations) - _SHOWN_ROWS:,} more rows are in means.csv.")
     if lossy:

@@ -20,6 +20,10 @@ _NAMED = {
     "healthy": ("runs healthy", "share"),
     "loss_rate": ("loss", "share of those offered"),
     "miss_rate": ("late or lost", "share of those offered"),
+    "sr_occasions_per_s": ("request occasions", "per second"),
+    "emulated_s": ("emulated time", "s"),
+    "wall_s": ("wall time", "s"),
+    "at": ("time", ""),
     "per_cell": ("devices in each cell", ""),
     "devices.count": ("number of devices", ""),
     "flows.rate": ("Packet-in arrival rate", "per second"),
@@ -89,7 +93,7 @@ def label(key: str, unit: str = "") -> str:
         stems = [stem if stem and end in _UNITS else stem + cut + end for stem, cut, end in ends]
         stems = ["time in" if stem == "parts" else stem.removesuffix("_share") for stem in stems]
         name = _plain("_".join([*statistic, *stems, *["delay"] * (rest in _LEGS)]))
-        own = "share" if share else own
+        own = "share" if share else "" if parts[-1] == "count" else own
         if not own and kind == "traffic" and parts[0] != "devices":
             own = "packets" if parts[0] in ("offered", "delivered", "dropped", "drops") else ""
     text = f"{owner}: {name}" if owner else name[:1].upper() + name[1:]
