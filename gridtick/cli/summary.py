@@ -3,6 +3,7 @@
 from typing import Any
 
 from rich import box
+from rich.measure import Measurement
 from rich.table import Table
 
 from gridtick.cli.common import console
@@ -52,7 +53,9 @@ def _print_scope(scope: dict[str, Any]) -> bool:
             flows.add_row(name, *_counts(stats, "answered"), *times)
     for each in (packets, flows):
         if each.row_count:
-            console.print(each, "")
+            # Wider than the terminal if need be: a figure folded over two lines cannot be read.
+            each.width = Measurement.get(console, console.options.update_width(1000), each).maximum
+            console.print(each, "", crop=False)
     return marked
 
 
