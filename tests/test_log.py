@@ -174,3 +174,32 @@ def test_the_command_refuses_a_name_that_does_not_exist(arguments, words):
 def test_a_log_that_could_hold_nothing_is_refused(table, words):
     with pytest.raises(gridtick.InputError, match=words):
         run_inline(tiny_joined() | {"log": table})
+
+
+def test_a_stuck_packet_is_followed_to_its_lost_grants():
+    settings = EVERYONE | {"radio.scheduler": "pf", "duration": "30 ms", "signaling.grant.loss": 1}
+    followed = log(run_inline(tiny_joined(), settings), "--packet", "device-0:0")
+    assert {x.get("lost") for x in followed if x["event"] == "grant"} == {"lost"}
+
+
+class Reading(gridtick.Message):
+    event: str
+    id: int
+    hertz: float
+
+
+class Sensor(gridtick.Agent):
+    messages = (Reading,)
+
+    def on_start(self, now):
+        self.send(next(iter(self.peers)), Reading("trip", 7, float("nan")))
+
+
+def test_a_users_fields_do_not_displace_the_logs_own_and_a_sweep_keeps_it(tmp_path):
+    agents = {"a": {"model": Sensor, "links": {"b": "1 ms"}}, "b": {"model": Sensor}}
+    scenario = {"duration": "5 ms", "agents": agents, "log": {"agents": "a"}}
+    gridtick.sweep(scenario, seeds=1, placement="inline", out=tmp_path / "sweep")
+    (point,) = (tmp_path / "sweep/points").iterdir()
+    sent, _ = log(gridtick.Result(point), "--event", "reading")
+    expected = {"event": "reading", "id": "a#1", "event_": "trip", "id_": 7, "hertz": None}
+    assert expected.items() <= sent.items()

@@ -24,6 +24,7 @@ from gridtick.protocol.codec import ID_SHIFT, Envelope, Message, encode, fields_
 from gridtick.protocol.packets import Direct, Packet
 
 Outbox = dict[int, list[Envelope]]  # what is bound for another host, by due time
+_LOG_KEYS = ("time_ns", "agent", "event", "to", "from", "id", "lost", "cause")
 _DELIVERED = Outcome.DONE  # an enum's member is slow to look up
 
 
@@ -124,7 +125,8 @@ class Context:
             if fate is not Outcome.DONE:
                 head["lost"] = fate.name.lower()
             cause = {"cause": MessageId(delivery.cause)}
-            self.log(event, **(head | fields_of(message) | remarks | head | cause))
+            own = {name + "_" * (name in _LOG_KEYS): x for name, x in fields_of(message).items()}
+            self.log(event, **(head | own | remarks | cause))
 
     def count(self, metric: Metric, amount: Count = 1) -> None:
         self._journal.count(metric, amount)

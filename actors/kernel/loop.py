@@ -122,6 +122,7 @@ class Kernel:
                 context.lose(message, Outcome.AGENT_DOWN)
             else:
                 agent.on_message(now, delivery.sender, message)
+            delivery.message = None  # freed while it is still in the CPU's cache
 
     def _ring(self, instant: Instant) -> list[Timer]:
         """Returns the timers that must wait: an agent's later ones must find its decision made.
@@ -140,6 +141,7 @@ class Kernel:
             self.current = agent = self.by_id[timer.agent]
             self.calendar.cause = timer.cause
             agent.on_timer(instant.due_ns, timer.tag, timer.data)
+            timer.data = None
         return held
 
     def resume(self, decisions: Sequence[Any]) -> None:

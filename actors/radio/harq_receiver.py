@@ -271,7 +271,6 @@ class HarqReceiver(UplinkReceiver):
     def _resend(self, now: int) -> None:
         """A failed block keeps its groups, and comes before any new one."""
         tti, failed, standing = self.cell.tti, self.failed, self.scheduler.standing
-        free = set(self.cell.free)
         self.failed = []
         for process in failed:
             block, bearer = (
@@ -279,10 +278,12 @@ class HarqReceiver(UplinkReceiver):
                 cast(HarqBearer, self.by_index[process.user]),
             )
             groups = groups_at(standing[process.user], tti) if standing else process.groups
-            if not groups or bearer.expects(tti) or not free.issuperset(groups):
+            left = [group for group in self.cell.free if group not in groups]
+            taken = len(self.cell.free) - len(left) < len(groups)
+            if not groups or bearer.expects(tti) or taken:
                 self.failed.append(process)  # not its turn, or the grants' latency has changed
                 continue
-            free.difference_update(groups)
+            self.cell.free = left
             process.groups, process.tti, process.heard = groups, tti, None
             process.attempts += 1
             self.processes.append(process)
@@ -294,7 +295,6 @@ class HarqReceiver(UplinkReceiver):
             bearer.grants.send(Grant(tti, groups, now, block.end - block.start, block.start))
             self.grants_issued += 1
             self.context.count(metrics.GRANTS_HARQ)
-        self.cell.free = sorted(free)
 
     def _apply(self, index: int, groups: list[int]) -> None:
         bearer = cast(HarqBearer, self.by_index[index])

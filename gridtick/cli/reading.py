@@ -87,7 +87,7 @@ def log(
     """Prints a run's event log."""
     result = Result(folder)
     from gridtick.inspecting.facts import Span
-    from gridtick.inspecting.log import check_names, entries, following, in_words
+    from gridtick.inspecting.log import check_names, entries, following, in_words, why_empty
 
     entry = None
     with _reading(folder):
@@ -97,7 +97,7 @@ def log(
         for entry in filter(following(result, packet), chosen) if packet else chosen:
             print(json.dumps(entry) if as_json else in_words(entry))
     if entry is None:
-        errors.print("No events match.")
+        errors.print(why_empty(result))
 
 
 @app.command()

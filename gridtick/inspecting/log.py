@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from gridtick.actors.events import ALWAYS, DETAILS
 from gridtick.inspecting.facts import Row, Span, ms, radios
 from gridtick.models.errors import InputError
+from gridtick.models.units import NEVER
 from gridtick.protocol.catalogue import MESSAGES
 from gridtick.protocol.codec import tag
 from gridtick.protocol.openflow.relayed import RELAYED
@@ -44,6 +45,11 @@ def entries(
 
 def check_names(result: Result, agents: Sequence[str], events: Sequence[str]) -> None:
     """Or a misspelt name would look like an agent that did nothing."""
+    if result.summary["status"] == "complete" and not (result.folder / EVENTS).exists():
+        raise InputError(
+            f"{result.folder} kept no log; give the sweep a [log], or --trace packets, or run "
+            "this folder's scenario.toml"
+        )
     if agents:
         matching("--agent", agents, _agent_names(result))
     known = {*ALWAYS, *DETAILS, *map(tag, (*MESSAGES, *RELAYED))}
@@ -63,7 +69,7 @@ def _agent_names(result: Result) -> set[str]:
 
 
 def following(result: Result, packet: str) -> Callable[[Row], bool]:
-    """Chooses the lines that name the packet, and those of the messages that led to them."""
+    """Chooses the lines that name the packet, and the messages before and after those."""
     if "log" not in result.scenario:
         raise InputError(
             f"--packet: {result.folder} logged no agent in detail; run its scenario.toml with "
@@ -84,7 +90,28 @@ def following(result: Result, packet: str) -> Callable[[Row], bool]:
             leading.add(id)
             id = causes[id]
     leading |= {entry["id"] for entry in own if _is_message(entry)}
+    # And the answers that never came, or could not be used, which may be why it is stuck.
+    last_ns = own[-1]["time_ns"] if own[-1]["event"] in ("delivered", "drop") else NEVER
+    asked = {
+        entry["id"] for entry in own if entry["event"] in ("request", "packet_in") and "id" in entry
+    }
+    for entry in entries(result, Span(life.start_ns, last_ns + 1)):
+        if entry.get("cause") in asked and entry["event"] not in _CARRIERS and _is_message(entry):
+            asked.add(entry["id"])
+    leading |= asked
     return lambda entry: _names(entry, packet) or (_is_message(entry) and entry["id"] in leading)
+
+
+def why_empty(result: Result) -> str:
+    """So that no line is not taken for nothing done."""
+    table = result.scenario.get("log")
+    logged = (
+        f"only {', '.join(table['agents'])} logged" if table else "with no [log], nobody logged"
+    )
+    return (
+        f"No events match. In this run {logged} in detail, and most agents' drops and misses "
+        "are gathered under the agent *."
+    )
 
 
 def _names(entry: Row, packet: str) -> bool:

@@ -136,6 +136,14 @@ class Copier:
         return self.copies[path]
 
 
+def scan_parts(paths: Sequence[Path]) -> "pl.LazyFrame":
+    """The pieces of a table that a run writes as it goes. A column of no type stands for zeros."""
+    import polars as pl
+
+    zeros = pl.col(pl.Null).cast(pl.Int64).fill_null(0)
+    return pl.scan_ipc(list(paths), glob=False).with_columns(zeros)
+
+
 class Result:
     """A run's results, read from its folder as they are asked for."""
 
@@ -211,7 +219,7 @@ class Result:
             raise InputError(f"{self.folder} has no {table} table: {why}")
         paths = self._paths(table)
         if paths[0].suffix == ".arrow":
-            return pl.scan_ipc(paths, glob=False)
+            return scan_parts(paths)
         if self._scratch:  # the query may outlive the folder, so polars keeps the file open
             with paths[0].open("rb") as file:
                 return pl.scan_parquet(file)

@@ -1,6 +1,7 @@
 """Writes the event log, with names in place of numbers."""
 
 from collections.abc import Iterable, Sequence
+from math import isfinite
 from typing import Any, TextIO
 
 import numpy as np
@@ -19,13 +20,13 @@ _OUR_MESSAGES = frozenset(map(tag, (*MESSAGES, *RELAYED)))
 
 def write_lines(file: TextIO, lines: Iterable[LogLine], names: Sequence[str]) -> None:
     renderer = structlog.processors.JSONRenderer(default=_plain)
-    log = structlog.BoundLogger(structlog.WriteLogger(file), [renderer], {})
     for line in lines:
         head = {"time_ns": line.time_ns, "agent": "*" if line.agent == MANY else names[line.agent]}
         fields = line.fields
         if line.event in _OUR_MESSAGES and isinstance(fields.get("id"), MessageId):
             fields = _message_fields(fields, len(names))
-        log.msg(**(head | {"event": line.event} | _named(fields, names) | head))
+        entry = head | {"event": line.event} | _named(fields, names) | head
+        file.write(f"{renderer(None, '', entry)!s}\n")
 
 
 def _message_fields(fields: dict[str, Any], agents: int) -> dict[str, Any]:
@@ -51,7 +52,11 @@ def _message_fields(fields: dict[str, Any], agents: int) -> dict[str, Any]:
 
 
 def _named(value: Any, names: Sequence[str]) -> Any:
+    if type(value) in (int, str):
+        return value
     match value:
+        case float() if not isfinite(value):  # which JSON cannot hold
+            return None
         case AgentId():
             return names[value]
         case MessageId():

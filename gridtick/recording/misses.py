@@ -1,5 +1,8 @@
 """Drops and deadline misses for the event log, gathered so that it stays small under overload."""
 
+from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -62,28 +65,29 @@ class MissLog:
         periods = np.unravel_index(self.table[0], self.shape)[0]
         over = last | (periods < min(end_ns, self.duration_ns - 1) // self.period_ns)
         ended, self.table = self.table[:, over], self.table[:, ~over]
-        lengths = runs(ended[0] // len(self.names))[1]
-        return [
-            line for each in np.hsplit(ended, lengths.cumsum())[:-1] for line in self._lines(each)
-        ]
+        lines = []
+        for kind, rows in groupby(ended.T.tolist(), lambda row: row[0] // len(self.names)):
+            period, rest = divmod(kind, len(self.groups) * len(Outcome))
+            group, outcome = divmod(rest, len(Outcome))
+            lines += self._lines(period, group, outcome, rows)
+        return lines
 
-    def _lines(self, table: Ints) -> list[LogLine]:
-        """For one period, group and outcome."""
-        period, group, outcome, _ = map(int, np.unravel_index(table[0, 0], self.shape))
-        table = table.take(np.argsort(-table[1], kind="stable"), 1)
-        table[0] %= len(self.names)
-        table[0, NAMED_AGENTS:] = MANY
-        rest = table[:, NAMED_AGENTS:]
-        shown = np.hstack((table[:, :NAMED_AGENTS], _gathered(rest) if rest.size else rest))
+    def _lines(
+        self, period: int, group: int, outcome: int, rows: Iterable[list[int]]
+    ) -> list[LogLine]:
+        ranked = sorted(rows, key=itemgetter(1), reverse=True)
+        shown = [(key % len(self.names), *others) for key, *others in ranked[:NAMED_AGENTS]]
+        if rest := ranked[NAMED_AGENTS:]:
+            shown.append((MANY, sum(map(itemgetter(1), rest)), *max(map(itemgetter(2, 3), rest))))
         about: dict[str, Any] = {"from_ns": period * self.period_ns, "group": self.groups[group]}
         if outcome:
             about["reason"] = Outcome(outcome).name.lower()
         stop_ns = min((period + 1) * self.period_ns, self.duration_ns)
         lines = []
-        for agent, count, delay_ns, id in shown.T.tolist():
+        for agent, count, delay_ns, id in shown:
             source, number = divmod(id, 1 << ID_SHIFT)
             fields = about | {"count": count, "example": f"{self.names[source]}:{number}"}
             fields |= {} if outcome else {"worst_ms": delay_ns / MS}
-            fields |= {"agents": rest.shape[1]} if agent == MANY else {}
+            fields |= {"agents": len(rest)} if agent == MANY else {}
             lines.append(LogLine(stop_ns, agent, "drops" if outcome else "deadline_misses", fields))
         return lines

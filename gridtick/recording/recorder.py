@@ -19,6 +19,7 @@ from gridtick.actors.kernel.records import (
 )
 from gridtick.models.units import MS, NEVER, US
 from gridtick.protocol import stamps
+from gridtick.protocol.radio import Carrier
 from gridtick.recording import trace
 from gridtick.recording.ledger import Ledger
 from gridtick.recording.misses import MissLog
@@ -32,13 +33,23 @@ from gridtick.scenarios.build.learning import controller_delay_ns
 from gridtick.scenarios.build.plan import Plan
 
 
+def _absent_parts(plan: Plan) -> tuple[str, ...]:
+    """Those of the radio hops that this network lacks."""
+    hops = {
+        Carrier.BACKHAUL: [f"backhaul_{part}" for part in stamps.UplinkParts.__match_args__],
+        Carrier.DOWN_ACCESS: ["downlink_access_"],
+        Carrier.DOWN_BACKHAUL: ["downlink_backhaul_"],
+    }
+    return tuple(part for hop, parts in hops.items() if hop not in plan.capacity for part in parts)
+
+
 class Recorder:
     """Its memory does not grow with the length of the run, and it pickles into a checkpoint."""
 
     def __init__(self, plan: Plan, trace: str) -> None:
         self.trace = trace
         self.statistics = Statistics(plan)
-        self.tables = Tables(plan.names, [group.name for group in plan.groups])
+        self.tables = Tables(plan.names, [group.name for group in plan.groups], _absent_parts(plan))
         self.packets = Ledger("packet", PACKET_COLUMNS, len(stamps.PACKET_PARTS), stamps.FIRM)
         self.flows = Ledger("Packet-in", FLOW_COLUMNS, len(stamps.FLOW_PARTS), ())
         self.deadlines_ns = np.array(

@@ -11,7 +11,7 @@ from gridtick.actors.kernel.records import HOLD_COLUMNS, LogLine, Outcome
 from gridtick.models.random import Ints
 from gridtick.protocol import stamps
 from gridtick.recording.files import atomic
-from gridtick.recording.folder import EVENTS, PARTS
+from gridtick.recording.folder import EVENTS, PARTS, scan_parts
 from gridtick.recording.ledger import Rows
 from gridtick.recording.log import write_lines
 from gridtick.recording.summary.control import CLASSES
@@ -24,15 +24,25 @@ def outcome_names(done: str) -> pl.Series:
     return pl.Series([done, *(outcome.name.lower() for outcome in list(Outcome)[1:])])
 
 
-def _parts(names: Sequence[str], rows: Rows) -> dict[str, Ints | pl.Series]:
-    zeros = pl.zeros(len(rows), pl.Int64, eager=True)
-    return {f"{name}_ns": rows.parts.get(part, zeros) for part, name in enumerate(names)}
+def _parts(
+    names: Sequence[str], rows: Rows, absent: tuple[str, ...] = ()
+) -> dict[str, Ints | pl.Series]:
+    """Parts that begin with one of `absent` take no room, until `scan_parts` fills them in."""
+    zeros, nothing = pl.zeros(len(rows), pl.Int64, eager=True), pl.Series().clear(len(rows))
+    return {
+        f"{name}_ns": rows.parts.get(part, nothing if name.startswith(absent) else zeros)
+        for part, name in enumerate(names)
+    }
 
 
 class Tables:
     """Its state is a count of parts and a length of the log, so a checkpoint can rewind it."""
 
-    def __init__(self, names: Sequence[str], groups: Sequence[str]) -> None:
+    def __init__(
+        self, names: Sequence[str], groups: Sequence[str], absent: tuple[str, ...] = ()
+    ) -> None:
+        """`absent` are the beginnings of the delay parts that no packet can have."""
+        self.absent = absent
         self.names = list(names)
         self.groups = list(groups)
         self.buffers: dict[str, list[pl.DataFrame]] = {}
@@ -101,7 +111,7 @@ class Tables:
             "missed": rows["missed"] > 0,
             "round_trip_ns": round_trip,
         }
-        self.add("packets", pl.DataFrame(columns | _parts(stamps.PACKET_PARTS, rows)))
+        self.add("packets", pl.DataFrame(columns | _parts(stamps.PACKET_PARTS, rows, self.absent)))
 
     def add_flows(self, rows: Rows) -> None:
         controller, source = pl.Series(rows["controller"]), pl.Series(rows["flow_source"])
@@ -144,6 +154,6 @@ class Tables:
 
 
 def _concatenate(paths: Sequence[Path], target: Path) -> None:
-    pl.scan_ipc(list(paths), glob=False).sink_parquet(
+    scan_parts(paths).sink_parquet(
         target, compression="zstd", compression_level=1, row_group_size=30_000
     )

@@ -21,7 +21,7 @@ import cloudpickle
 
 from gridtick.actors.hosting import usercode
 from gridtick.models.errors import InputError, RunError
-from gridtick.recording.folder import INPUTS, SCENARIO, SERIES, SUMMARY
+from gridtick.recording.folder import EVENTS, INPUTS, LAYOUT, SCENARIO, SERIES, SUMMARY
 from gridtick.running.fingerprint import code_fingerprint
 from gridtick.running.options import Options
 from gridtick.running.runner import checked_plan, run_loaded
@@ -173,7 +173,7 @@ def run_point(
             return f"it raised an exception:\n{traceback.format_exc()}"
         paths = [path for path in folder.rglob("*") if path.is_file()]
         if options.trace == "summary":
-            kept = (SCENARIO, SUMMARY, SERIES, INPUTS)
+            kept = (SCENARIO, SUMMARY, SERIES, INPUTS, *(EVENTS, LAYOUT) * ("log" in tree))
             paths = [path for path in paths if path.relative_to(folder).parts[0] in kept]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 

@@ -22,10 +22,10 @@ class User:
         backlog_bytes: Whole = 0,
         critical_bytes: Whole = 0,
         oldest_ns: Whole = 0,
-        asked_ns: Whole = 0,
+        asked_ns: int = 0,
         sinr_db: float = 0.0,
-        cqi: Whole = 1,
-        measured_ns: Whole = 0,
+        cqi: int = 1,
+        measured_ns: int = 0,
     ) -> None:
         self.index = index
         self.critical = critical  # it may carry critical traffic

@@ -69,6 +69,7 @@ $head
 
     def __init__(self, $parameters):
         $assignments
+        self._wire_bytes = 0
 
     def values(self):
         return $values,
@@ -78,7 +79,9 @@ $head
         return $name($read)
 
     def wire_bytes(self) -> int:
-        return _${name}_head + $size
+        if not self._wire_bytes:
+            self._wire_bytes = _${name}_head + $size
+        return self._wire_bytes
 """)
 
 
