@@ -23,7 +23,10 @@ SUMMARY = json.loads((RELEASED / "run/summary.json").read_bytes())
 EVENTS = [json.loads(line) for line in (RELEASED / "run/events.jsonl").read_bytes().splitlines()]
 TABLES = ("packets", "flows", "messages", "loads", "learning")
 #: The summary's keys that the released commit did not have.
-ADDED = r"healthy|.*\.loss_rate|.*_ms\.(count|unsure)|.*\.(carried_over|starved|unreachable)\.\w+"
+ADDED = (
+    r"healthy|.*\.(loss_rate|stuck_rate|own)|.*_ms\.(count|unsure)"
+    r"|.*\.(carried_over|starved|stuck|unreachable)\.\w+"
+)
 
 
 @pytest.fixture(autouse=True)

@@ -99,14 +99,15 @@ def _rounded(value: float, digits: int) -> str:
     return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"
 
 
-def _cell(row: dict[str, Any] | None, loss: float | None) -> str:
+def _cell(row: dict[str, Any] | None, loss: float | None, stuck: float | None) -> str:
     from gridtick.figures import words
     from gridtick.studies.intervals import in_words
 
     text = "-" if row is None else _rounded(row["mean"], 4) + "?" * row["unsure"]
     if row and row["high"] is not None:
         text += in_words(row["mean"], row["low"], row["high"], lambda x: _rounded(x, 2))
-    return text if loss is None else f"{text}\n{words.lost(loss)}"
+    text += "" if loss is None else f"\n{words.lost(loss)}"
+    return f"{text}\n{words.percent(stuck, 3)} stuck" if stuck else text
 
 
 def _print_means(swept: "SweepResult") -> list[str]:
@@ -121,12 +122,18 @@ def _print_means(swept: "SweepResult") -> list[str]:
     figures = dict(zip(means.select(*keys, "metric").rows(), means.to_dicts(), strict=True))
     lossy = set(losses.filter(pl.col("loss_rate") > 0)["metric"])
     lost = {row[:-1]: row[-1] for row in losses.select(*keys, "metric", "loss_rate").rows()}
+    held = swept.stuck.filter(pl.col("metric").is_in(metrics), pl.col("stuck_rate") > 0)
+    stuck = {row[:-1]: row[-1] for row in held.select(*keys, "metric", "stuck_rate").rows()}
     complete = swept.results.filter(status="complete")
     combinations = complete.select(keys).unique(maintain_order=True).rows() if keys else [()]
     shown = table("\n".join(keys), *(metric.replace(".", ".\n") for metric in metrics))
     for values in combinations[:_SHOWN_ROWS]:
         cells = (
-            _cell(figures.get((*values, m)), lost.get((*values, m)) if m in lossy else None)
+            _cell(
+                figures.get((*values, m)),
+                lost.get((*values, m)) if m in lossy else None,
+                stuck.get((*values, m)),
+            )
             for m in metrics
         )
         shown.add_row(", ".join(map(str, values)), *cells)
@@ -136,17 +143,15 @@ def _print_means(swept: "SweepResult") -> list[str]:
         lines.append(f"{len(combinations) - _SHOWN_ROWS:,} more rows are in means.csv.")
     if lossy:
         lines.append("A delay leaves out what was lost. Any loss is given under it.")
-    elif len(losses):
+    if stuck:
+        lines.append(words.STUCK)
+    elif len(losses) and not lossy:
         lines.append("None of the packets behind these delays was lost.")
     if means["unsure"].any():
         lines.append(words.UNSURE)
     if overloaded := complete["overloaded"].sum():
         lines.append(f"The network was overloaded in {overloaded:,} of the runs.")
-    if unhealthy := (~complete["healthy"]).sum():
-        lines.append(
-            f"{unhealthy:,} of the runs had loss, missed deadlines, a starved device or overload."
-        )
-    return lines
+    return lines + swept.health_in_words(_SHOWN_ROWS)
 
 
 def _print_sweep(swept: "SweepResult") -> None:

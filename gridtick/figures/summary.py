@@ -10,7 +10,6 @@ from gridtick.figures import words
 from gridtick.figures.run import CLASSES, Row, is_unsure, loss_of
 
 _MOST_NOTEBOOK_ROWS = 40
-_STUCK_MS = 1000  # when the summaries that have no `healthy` began to mention a packet in flight
 
 
 def headline(summary: Row) -> tuple[str, str]:
@@ -22,34 +21,23 @@ def headline(summary: Row) -> tuple[str, str]:
         return "bad", f"Expectations not met: {unmet} of {len(summary['expect'])}"
     if summary["troubles"] or not summary.get("healthy", True):
         return "warn", summary["verdict"][0]  # the worst thing in it
-    if "healthy" not in summary and (trouble := _trouble(summary)):
-        return "warn", trouble
-    if not any(each["offered"] for each in _streams(summary).values()):
-        return "warn", "Nothing was sent"
-    return "good", "Every expectation is met" if summary["expect"] else "Nothing was late or lost"
+    if "healthy" not in summary and (doubt := _doubt(summary)):
+        return "warn", doubt
+    if summary["expect"]:
+        return "good", "Every expectation is met"
+    timed = any(each["deadline_ms"] is not None for each in summary["traffic"].values())
+    return "good", "Nothing was late or lost" if timed else "Nothing was lost"
 
 
-def _streams(scope: Row) -> dict[str, Row]:
-    return {f"{name} packets": each for name, each in scope["traffic"].items()} | {
-        f"{name} Packet-ins": scope["control"][name] for name in CLASSES if scope["control"]
-    }
-
-
-def _trouble(summary: Row) -> str | None:
-    """The worst, in a summary that does not say whether it is healthy."""
-    scopes = {"": summary} | {f" in window {n}": each for n, each in summary["windows"].items()}
-    found = []
-    for where, scope in scopes.items():
-        if scope["overloaded"]:
-            found.append((0.0, 1.0, f"The network is overloaded{where}"))
-        for what, each in _streams(scope).items():
-            if loss := loss_of(each):
-                found.append((loss, 0, f"{words.percent(loss, 3)} of {what} were lost{where}"))
-            if late := each.get("miss_rate"):
-                found.append((0, late, f"{words.percent(late, 3)} of {what} were late{where}"))
-            if each["oldest_in_flight_ms"] > _STUCK_MS:
-                found.append((0, 0, f"Some {what} never arrived{where}"))
-    return max(found, key=lambda each: each[:2])[2] if found else None
+def _doubt(summary: Row) -> str | None:
+    """For a summary that does not say whether it is healthy."""
+    scopes = [summary, *summary["windows"].values()]
+    streams = [each for scope in scopes for each in scope["traffic"].values()]
+    streams += [scope["control"][name] for scope in scopes for name in CLASSES if scope["control"]]
+    if any(scope["overloaded"] for scope in scopes):
+        return "The network is overloaded"
+    harmed = any(each["dropped"] or each.get("miss_rate") for each in streams)
+    return "Some packets were lost or late" if harmed else None
 
 
 def _figure(distribution: Row, key: str, owner: Mapping[str, Any] | None = None) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from gridtick.models.quantiles import LEAST_BEYOND
 
 UNSURE = f"? marks a quantile with fewer than {LEAST_BEYOND} samples beyond it."
+STUCK = "A stuck packet waited far too long, or never arrived and counts at its age."
 _UNITS = {"ms": "ms", "us": "µs", "s": "s", "m": "m", "mbps": "Mbit/s", "mhz": "MHz", "khz": "kHz"}
 _UNITS |= {"bytes": "bytes", "bits": "bits", "db": "dB", "dbm": "dBm", "ttis": "TTIs"}
 _WORDS = {"sbs": "SBS", "enb": "eNB", "csi": "CSI", "sr": "SR", "rb": "RB", "qos": "QoS"}
@@ -19,6 +20,8 @@ _NAMED = {
     "overloaded": ("runs overloaded", "share"),
     "healthy": ("runs healthy", "share"),
     "loss_rate": ("loss", "share of those offered"),
+    "stuck_rate": ("stuck", "share of those offered"),
+    "lost_or_stuck_rate": ("lost or stuck", "share of those offered"),
     "miss_rate": ("late or lost", "share of those offered"),
     "sr_occasions_per_s": ("request occasions", "per second"),
     "emulated_s": ("emulated time", "s"),

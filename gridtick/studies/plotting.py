@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from textwrap import wrap
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -13,6 +14,7 @@ from gridtick.recording.files import atomic
 
 LOSSY = "A delay leaves out what was lost. Any loss is drawn beside it."
 LOSSLESS = "None of these packets was lost."
+_NOTE_WIDTH = 60  # characters, which fit over one panel
 
 
 def line_of(name: str, number: int, rows: pl.DataFrame) -> Line:
@@ -55,7 +57,11 @@ def _scale(key: str, values: pl.Series) -> tuple[list[float], str] | None:
 
 
 def plot_sweep(
-    means: pl.DataFrame, keys: Sequence[str], metrics: Mapping[str, str | None], stem: Path
+    means: pl.DataFrame,
+    keys: Sequence[str],
+    metrics: Mapping[str, str | None],
+    stem: Path,
+    remarks: Sequence[str] = (),
 ) -> None:
     """A panel for each metric. The first numeric key runs along x; the others make the series.
 
@@ -91,6 +97,7 @@ def plot_sweep(
     notes = [f"{seeds_note(shown['seeds'].to_list())}."]
     if any(metrics.values()):
         notes.append(LOSSY if lossy else LOSSLESS)
+    notes += [line for remark in remarks for line in wrap(remark, _NOTE_WIDTH)]
     if shown["unsure"].any():
         notes.append(words.UNSURE)
     legend = ", ".join(map(words.label, rest))

@@ -10,12 +10,13 @@ from typing import Any
 
 import polars as pl
 
-from gridtick.figures.words import is_share
+from gridtick.figures.words import STUCK, is_share
 from gridtick.recording.files import write_csv
 from gridtick.studies import intervals
 
 POLICY_KEYS = ("radio.scheduler", "sdn.balancer", "radio.downlink_scheduler")
 _MOST_GROUPS = 4  # unless others are asked for: those that lost most, or else the first
+_MOST_IN_PLOT = 3  # unhealthy combinations that are named there
 _COUNTED = (".drops.", ".parts_ms.", "signaling.")  # a summary leaves these out when they are 0
 
 
@@ -24,6 +25,12 @@ def loss_key(metric: str) -> str | None:
     timed = re.fullmatch(r"(.*?)\.((\w+_ms)\.\w+|worst_device\.max_delay_ms)", metric)
     owned = timed and re.fullmatch(r"(windows\..+\.)?(traffic|control|signaling)\..+", timed[1])
     return f"{timed[1]}.loss_rate" if timed and owned and timed[3] != "within_ms" else None
+
+
+def _beside(metric: str, rate: str) -> str | None:
+    """Another rate of the packets behind a delay."""
+    loss = loss_key(metric)
+    return loss and loss.removesuffix("loss_rate") + rate
 
 
 def cells(values: Sequence[Any]) -> list[Any]:
@@ -51,6 +58,14 @@ def results_table(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
         for name in zeros
     )
     sent = [n[:-5] for n in zeros if re.fullmatch(r"(windows\..+\.)?signaling\.\w+\.lost", n)]
+    streams = [n.removesuffix(".stuck_rate") for n in table.columns if n.endswith(".stuck_rate")]
+    table = table.with_columns(
+        pl.col(f"{x}.loss_rate")
+        .cast(pl.Float64)
+        .add(pl.col(f"{x}.stuck_rate"))
+        .alias(f"{x}.lost_or_stuck_rate")
+        for x in streams
+    )
     return table.with_columns(
         (pl.col(f"{kind}.lost") / pl.col(f"{kind}.count")).fill_nan(None).alias(f"{kind}.loss_rate")
         for kind in sent
@@ -96,6 +111,7 @@ class SweepResult:
         means = _within_shares(intervals.estimates(self.values, same), 0)
         return (
             means.join(self.losses, same, "left", maintain_order="left")
+            .join(self.stuck, same, "left", maintain_order="left")
             .join(self._unsure(), same, "left", maintain_order="left")
             .with_columns(pl.col("unsure").fill_null(False))
         )
@@ -103,11 +119,26 @@ class SweepResult:
     @cached_property
     def losses(self) -> pl.DataFrame:
         """The keys, `metric` and `loss_rate`, over every seed: one that lost all has no delay."""
-        names = [(name, loss) for name in self.results.columns if (loss := loss_key(name))]
+        return self._rates("loss_rate")
+
+    @cached_property
+    def stuck(self) -> pl.DataFrame:
+        """The keys, `metric` and `stuck_rate`, likewise."""
+        return self._rates("stuck_rate")
+
+    @property
+    def unhealthy(self) -> list[str]:
+        """The combinations that had an unhealthy run, by name."""
+        runs = self.results.filter(~pl.col("healthy")).select(*self.keys, "seed").to_dicts()
+        names = (", ".join(f"{key}={run[key]}" for key in self.keys or ["seed"]) for run in runs)
+        return list(dict.fromkeys(names))
+
+    def _rates(self, rate: str) -> pl.DataFrame:
+        names = [(name, key) for name in self.results.columns if (key := _beside(name, rate))]
         pairs = pl.DataFrame(names, {"metric": pl.String, "loss": pl.String}, orient="row")
         by = [*self.keys, pl.col("metric").alias("loss")]
         lost = self.values.filter(pl.col("metric").is_in(pairs["loss"].to_list()))
-        rates = lost.group_by(by).agg(loss_rate=pl.col("value").mean())
+        rates = lost.group_by(by).agg(pl.col("value").mean().alias(rate))
         return rates.join(pairs, "loss").drop("loss")
 
     def _unsure(self) -> pl.DataFrame:
@@ -136,7 +167,7 @@ class SweepResult:
                 *others,
                 "metric",
                 pl.col(key).alias(side),
-                pl.col("loss_rate", "unsure").name.prefix(f"{side}_"),
+                pl.col("loss_rate", "stuck_rate", "unsure").name.prefix(f"{side}_"),
             )
             table = table.join(own, [side, *others, "metric"], "left", maintain_order="left")
         return table
@@ -150,11 +181,17 @@ class SweepResult:
         measured = [name for name in self.results.columns if name in known]
         delays = [m for m in measured if m.startswith("traffic.") and m.endswith(".delay_ms.mean")]
         if len(delays) > _MOST_GROUPS:
-            lost = dict(self.losses.group_by("metric").agg(pl.col("loss_rate").max()).rows())
+            rates = self._rates("lost_or_stuck_rate").group_by("metric")
+            lost = dict(rates.agg(pl.col("lost_or_stuck_rate").max()).rows())
             worst = sorted(delays, key=lambda m: -(lost.get(m) or 0))[:_MOST_GROUPS]
             delays = [metric for metric in delays if metric in worst]
         control = ("control.qos.wait_ms.mean", "control.load_std")
         return delays + [metric for metric in control if metric in measured]
+
+    def health_in_words(self, most: int) -> list[str]:
+        names = self.unhealthy
+        rest = [f"and {len(names) - most:,} more"] * (len(names) > most)
+        return [f"Not healthy: {'; '.join(names[:most] + rest)}."] * bool(names)
 
     def write(self) -> None:
         from gridtick.studies.plotting import plot_sweep
@@ -168,6 +205,9 @@ class SweepResult:
         if self.differences is not None:
             write_csv(self.folder / "differences.csv", self.differences)
         if metrics := self.headlines():
-            plot_sweep(
-                self.means, self.keys, {m: loss_key(m) for m in metrics}, self.folder / "plot"
-            )
+            stuck = set(self.stuck.filter(pl.col("stuck_rate") > 0)["metric"]) & set(metrics)
+            rates = {
+                m: _beside(m, "lost_or_stuck_rate") if m in stuck else loss_key(m) for m in metrics
+            }
+            notes = [STUCK] * bool(stuck) + self.health_in_words(_MOST_IN_PLOT)
+            plot_sweep(self.means, self.keys, rates, self.folder / "plot", notes)

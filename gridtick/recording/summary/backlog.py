@@ -13,11 +13,13 @@ _BINS = 200
 _LOST_SHARE = 0.01
 _GROWTH_SHARE = 0.02  # of what arrived meanwhile
 _LEAST_GROWTH = 20
+_USUAL_DELAYS = 20
 
 
-def stuck_ns(duration_ns: int) -> int:
+def stuck_ns(duration_ns: int, usual_ns: int | None) -> int:
     """Our assumption: the age from which a packet is stuck, rather than on its way."""
-    return max(200 * MS, min(SECOND, duration_ns // 2))
+    unusual_ns = NEVER if usual_ns is None else _USUAL_DELAYS * usual_ns
+    return max(200 * MS, min(SECOND, duration_ns // 2, unusual_ns))
 
 
 class Backlog:

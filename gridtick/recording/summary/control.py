@@ -45,8 +45,9 @@ class FlowStats:
         ignored = (outcome == Outcome.TIMED_OUT) | ((outcome == Outcome.IN_FLIGHT) & overdue)
         self.wait.add(rows["wait_ns"][answered | ignored])
 
-    def summary(self, zeros: bool) -> Summary:
+    def summary(self, stuck_ns: int, zeros: bool) -> Summary:
         return self.fates.summary("answered", zeros) | {
+            **self.fates.stuck(stuck_ns),
             "carried_over": self.backlog.carried_over(),
             "wait_ms": self.wait.summary(),
             "setup_ms": self.fates.delay.summary(),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridtick.actors.kernel.records import Outcome
+from gridtick.models.random import Ints
 from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.distribution import Distribution
 
@@ -30,7 +31,7 @@ class Fates:
         self.parts_ns = [0] * len(part_names)
         #: Of all that was not dropped: a mean over survivors alone would hide overload.
         self.delay = Distribution()
-        self.oldest_ns = 0  # of those in flight
+        self.ages = Distribution()  # of those in flight
 
     @property
     def offered(self) -> int:
@@ -45,11 +46,32 @@ class Fates:
         self.outcomes += np.bincount(rows["outcome"], minlength=len(Outcome))
         kept = rows.where(rows["outcome"] <= Outcome.IN_FLIGHT)
         self.delay.add(kept["delay_ns"])
-        ages_ns = kept["delay_ns"][kept["outcome"] == Outcome.IN_FLIGHT]
-        self.oldest_ns = int(ages_ns.max(initial=self.oldest_ns))
+        self.ages.add(kept["delay_ns"][kept["outcome"] == Outcome.IN_FLIGHT])
         for part, times_ns in kept.parts.items():
             self.parts_ns[part] += int(times_ns.sum())
         return kept
+
+    def _finished(self) -> Ints:
+        """How many of those that finished took each of `delay.values`."""
+        counts = self.delay.counts.copy()
+        counts[self.delay.values.searchsorted(self.ages.values)] -= self.ages.counts
+        return counts
+
+    def usual_ns(self) -> int | None:
+        """The median delay of those that finished."""
+        if not (finished := int(self.outcomes[Outcome.DONE])):
+            return None
+        return int(self.delay.values[self._finished().cumsum().searchsorted(finished / 2)])
+
+    def stuck(self, after_ns: int, deadline_ns: int | None = None) -> Summary:
+        """Once the oldest in flight is stuck, the younger ones cannot be taken to be moving."""
+        in_flight = self.ages.count if self.ages.max > after_ns else 0
+        slow = self.delay.values > max(after_ns, deadline_ns or 0)
+        finished = int(self._finished()[slow].sum())
+        return {
+            "stuck": {"after_ms": after_ns / 1e6, "in_flight": in_flight, "finished": finished},
+            "stuck_rate": share(in_flight + finished, self.offered),
+        }
 
     def summary(self, done: str, zeros: bool) -> Summary:
         """`zeros` keeps the reasons and parts that never came up."""
@@ -62,7 +84,7 @@ class Fates:
             "dropped": sum(counts.values()),
             "in_flight": in_flight,
             "loss_rate": share(sum(counts.values()), self.offered),
-            "oldest_in_flight_ms": self.oldest_ns / 1e6,
+            "oldest_in_flight_ms": self.ages.max / 1e6,
             "drops": {why.name.lower(): count for why, count in counts.items() if count or zeros},
             "parts_ms": {
                 name: share(total_ns, self.delay.count * 1_000_000)

@@ -1,14 +1,16 @@
 """What went wrong in a run, worst first."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from gridtick.figures.words import percent
 from gridtick.recording.summary.control import CLASSES
 from gridtick.recording.summary.fates import NO_ROOM, Summary
 from gridtick.scenarios.checking import listed
 
 _DELAYED = 0.5  # our assumption: a packet that is late or stuck weighs half of one that is lost
+_CRITICAL = 2  # and harm to critical traffic weighs twice as much
 
 
 class Finding(NamedTuple):
@@ -17,7 +19,15 @@ class Finding(NamedTuple):
     words: str
 
 
-def of_stretch(scope: Summary, stuck_ms: float, window: str | None = None) -> Iterator[Finding]:
+def is_empty(scope: Summary) -> bool:
+    """Whether there is traffic to summarise, but none was born and no user's message was sent."""
+    classes = [scope["control"][name] for name in CLASSES if scope["control"]]
+    streams = [*scope["traffic"].values(), *classes]
+    own = any(sent.get("own") for sent in scope["signaling"].values())
+    return bool(streams) and not own and not any(fates["offered"] for fates in streams)
+
+
+def of_stretch(scope: Summary, window: str | None = None) -> Iterator[Finding]:
     """For the summary's top level, or one of its windows. Ties are to keep this order."""
     streams = [(name, "packets", fates) for name, fates in scope["traffic"].items()]
     streams += [(n, "Packet-ins", scope["control"][n]) for n in CLASSES if scope["control"]]
@@ -29,32 +39,31 @@ def of_stretch(scope: Summary, stuck_ms: float, window: str | None = None) -> It
             *_overload(fates, [x for x in scope["overload"] if x.startswith(f"{what}: ")], where),
             *_losses(name, noun, fates, where),
             *_starved(name, fates, where),
-            *_delays(what, fates, where, stuck_ms),
-            *_carried_over(what, fates, window, stuck_ms),
+            *_delays(what, fates, where),
+            *_carried_over(what, fates, window),
         ]
         yield from (Finding((kind, what), harm, words) for kind, harm, words in found)
+    for tag, sent in scope["signaling"].items():
+        if sent.get("own") and sent["lost"]:
+            harm = min(1, sent["lost"] / sent["count"])
+            lost = f"{sent['lost']:,} of {sent['count']:,} {tag} messages were lost{where}"
+            yield Finding(("loss", f"{tag} messages"), harm, f"{lost}, or {percent(harm, 3)}.")
 
 
-def worst_first(summary: Summary, stuck_ms: float) -> list[Finding]:
+def worst_first(summary: Summary, critical: Collection[str]) -> list[Finding]:
     """Each finding for the whole run, and for the window where it is worst if that is worse."""
-    whole = {each.subject: each for each in of_stretch(summary, stuck_ms)}
+    whole = {each.subject: each for each in of_stretch(summary)}
     in_windows = defaultdict(list)
     for name, window in summary["windows"].items():
-        for each in of_stretch(window, stuck_ms, name):
+        for each in of_stretch(window, name):
             in_windows[each.subject].append(each)
     worst = (max(found, key=lambda each: each.harm) for found in in_windows.values())
     worse = [x for x in worst if x.subject not in whole or x.harm > whole[x.subject].harm]
-    return sorted([*whole.values(), *worse], key=lambda each: -each.harm)
+    weights = dict.fromkeys(["qos Packet-ins", *(f"{x} packets" for x in critical)], _CRITICAL)
+    return sorted([*whole.values(), *worse], key=lambda x: -x.harm * weights.get(x.subject[1], 1))
 
 
 _Found = Iterator[tuple[str, float, str]]
-
-
-def _percent(share: float) -> str:
-    """Never 0% or 100% by rounding."""
-    if 0.999 < share < 1:
-        return "over 99.9%"
-    return f"{100 * share:.3g}%" if share >= 1e-5 else "under 0.001%"
 
 
 def _late(fates: Summary) -> int:
@@ -82,7 +91,7 @@ def _losses(name: str, noun: str, fates: Summary, where: str) -> _Found:
     if fates["dropped"]:
         why = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fates["drops"].items() if n)
         lost = f"{name} lost {fates['dropped']:,} of {fates['offered']:,} {noun}{where}"
-        yield "loss", fates["loss_rate"], f"{lost}, or {_percent(fates['loss_rate'])} ({why})."
+        yield "loss", fates["loss_rate"], f"{lost}, or {percent(fates['loss_rate'], 3)} ({why})."
 
 
 def _starved(name: str, fates: Summary, where: str) -> _Found:
@@ -97,12 +106,19 @@ def _starved(name: str, fates: Summary, where: str) -> _Found:
         yield "starved", max(lost, _DELAYED * count / devices), words
 
 
-def _delays(what: str, fates: Summary, where: str, stuck_ms: float) -> _Found:
+def _delays(what: str, fates: Summary, where: str) -> _Found:
     if fates.get("deadline_ms") is not None and fates["miss_rate"]:
-        missed = f"{_percent(fates['miss_rate'])} of {what}{where} missed"
+        missed = f"{percent(fates['miss_rate'], 3)} of {what}{where} missed"
         words = f"{missed} their {fates['deadline_ms']:g} ms deadline."
         yield "late", _DELAYED * _late(fates) / fates["offered"], words
-    if fates["oldest_in_flight_ms"] > stuck_ms:
+    stuck = fates["stuck"]
+    if stuck["finished"] and fates.get("deadline_ms") is None:  # or else they are told as late
+        words = (
+            f"{stuck['finished']:,} of {fates['offered']:,} {what}{where} were stuck for over "
+            f"{stuck['after_ms']:,.0f} ms before they got through."
+        )
+        yield "held up", _DELAYED * stuck["finished"] / fates["offered"], words
+    if stuck["in_flight"]:
         words = (
             f"{fates['in_flight']:,} {what}{where} were still in flight at the end, "
             f"the oldest for {fates['oldest_in_flight_ms']:,.0f} ms."
@@ -110,9 +126,9 @@ def _delays(what: str, fates: Summary, where: str, stuck_ms: float) -> _Found:
         yield "stuck", _DELAYED * fates["in_flight"] / fates["offered"], words
 
 
-def _carried_over(what: str, fates: Summary, window: str | None, stuck_ms: float) -> _Found:
+def _carried_over(what: str, fates: Summary, window: str | None) -> _Found:
     old = fates["carried_over"]
-    stuck = old["in_flight"] if old["oldest_in_flight_ms"] > stuck_ms else 0
+    stuck = old["in_flight"] if old["oldest_in_flight_ms"] > fates["stuck"]["after_ms"] else 0
     ends = {
         "were then lost": old["dropped"],
         f"were still in flight at {'its' if window else 'the'} end "

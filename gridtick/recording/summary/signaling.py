@@ -1,7 +1,7 @@
 """What the messages cost: by type, and for the radio as a whole."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from gridtick.actors import metrics
 from gridtick.actors.kernel.records import Metric, Records, lost
@@ -23,7 +23,8 @@ _RADIO_CONTROL = (
 
 
 class Signaling:
-    def __init__(self, tags: Sequence[str]) -> None:
+    def __init__(self, tags: Mapping[str, bool]) -> None:
+        """`tags` says of each type whether it is a user's own."""
         self.tags = tags
         self.counts: Counter[Metric] = Counter()
         self.times: dict[Metric, Distribution] = defaultdict(Distribution)
@@ -51,8 +52,9 @@ class Signaling:
                     for key in ("count", "lost", "air_bits", "wire_bytes")
                 },
                 "latency_ms": self.times[Metric("time", tag)].summary(),
+                **({"own": True} if own else {}),
             }
-            for tag in self.tags
+            for tag, own in self.tags.items()
             if counts[Metric("count", tag)] or zeros
         }
 

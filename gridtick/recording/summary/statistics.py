@@ -1,7 +1,7 @@
 """Everything that summary.json and series.json say about the emulated network."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from hashlib import sha256
 from itertools import pairwise
@@ -11,7 +11,7 @@ import numpy as np
 from gridtick.actors.kernel.records import Records
 from gridtick.models.random import Ints
 from gridtick.models.sorting import runs
-from gridtick.models.units import MS, NEVER, SECOND
+from gridtick.models.units import NEVER, SECOND
 from gridtick.protocol.codec import tag
 from gridtick.recording.ledger import Rows
 from gridtick.recording.summary import findings
@@ -33,7 +33,7 @@ SHARES = [*(step / 100 for step in range(99)), *(1 - 10 ** (-step / 10) for step
 class Scope:
     """What was born, or sent, in one stretch of the run."""
 
-    def __init__(self, plan: Plan, tags: Sequence[str], start_ns: int, stop_ns: int) -> None:
+    def __init__(self, plan: Plan, tags: Mapping[str, bool], start_ns: int, stop_ns: int) -> None:
         self.start_ns, self.stop_ns = start_ns, stop_ns
         radio = plan.scenario.radio
         self.radio, self.sdn = radio is not None, plan.scenario.sdn is not None
@@ -42,7 +42,7 @@ class Scope:
             wired = ("enb", "sbs") if radio.backhaul == "wired" else ("enb",)
             askers = sum(spot.kind not in wired for spot in plan.layout)
             self.occasions_per_s = askers * SECOND / sr_period_ns
-        settings = plan.centre_stride, (start_ns, stop_ns), stuck_ns(plan.scenario.duration)
+        settings = plan.centre_stride, (start_ns, stop_ns)
         self.traffic = [TrafficStats(group, *settings) for group in plan.groups]
         self.flows = [FlowStats(start_ns, stop_ns) for _ in CLASSES]
         self.signaling = Signaling(tags)
@@ -63,13 +63,16 @@ class Scope:
             if (reason := stats.backlog.overload(stats.fates.turned_away))
         ]
 
-    def summary(self, names: Sequence[str], zeros: bool) -> Summary:
+    def summary(self, names: Sequence[str], limits_ns: Sequence[int], zeros: bool) -> Summary:
+        """`limits_ns` has the age of a stuck packet for each group, and then for each class."""
+        *groups_ns, best_effort_ns, qos_ns = limits_ns
+        traffic = list(zip(self.traffic, groups_ns, strict=True))
         overload = self._overload()
         summary: Summary = {
             "overloaded": bool(overload),
             "overload": overload,
-            "traffic": {stats.group.name: stats.summary(names, zeros) for stats in self.traffic},
-            "fairness": fairness(self.traffic),
+            "traffic": {stats.group.name: stats.summary(names, ns, zeros) for stats, ns in traffic},
+            "fairness": fairness(traffic),
             "radio": {},
             "control": {},
             "signaling": self.signaling.by_type(zeros),
@@ -80,8 +83,8 @@ class Scope:
         if self.sdn:
             length_ns = self.stop_ns - self.start_ns
             summary["control"] = {
-                "qos": self.flows[1].summary(zeros),
-                "best_effort": self.flows[0].summary(zeros),
+                "qos": self.flows[1].summary(qos_ns, zeros),
+                "best_effort": self.flows[0].summary(best_effort_ns, zeros),
                 "load_std": self.deviation / (LOAD_SCALE * length_ns),
                 "mean_held": {f"controller-{n}": a / length_ns for n, a in enumerate(self.held)},
                 "balancer": self.signaling.balancer(),
@@ -99,7 +102,8 @@ class Statistics:
         nodes = plan.sdn.topology.nodes if plan.sdn and plan.sdn.sdn.topology else []
         self.labels = {f"switch-{number}": node.label for number, node in enumerate(nodes)}
         self.duration_ns = duration_ns = scenario.duration
-        tags = [tag(kind) for kind in plan.world.message_types]
+        kinds = plan.world.message_types
+        tags = {tag(kind): not kind.__module__.startswith("gridtick.") for kind in kinds}
         self.whole = Scope(plan, tags, scenario.warmup, duration_ns)
         self.windows = {name: Scope(plan, tags, *span) for name, span in scenario.windows.items()}
         self.scopes = [self.whole, *self.windows.values()]
@@ -177,10 +181,12 @@ class Statistics:
         }
 
     def _scope_summary(self, scope: Scope, zeros: bool) -> Summary:
-        summary = scope.summary(self.names, zeros)
+        streams = [x.fates for x in self.whole.traffic] + [x.fates for x in self.whole.flows]
+        limits_ns = [stuck_ns(self.duration_ns, fates.usual_ns()) for fates in streams]
+        summary = scope.summary(self.names, limits_ns, zeros)
         for name, (count, why) in self.unreachable.items():
             summary["traffic"][name]["unreachable"] = {"count": count, "why": why}
-        found = findings.of_stretch(summary, stuck_ns(self.duration_ns) / MS)
+        found = findings.of_stretch(summary)
         return {"healthy": not any(found), **summary}
 
     def summary(self, zeros: bool = False) -> Summary:
@@ -188,6 +194,7 @@ class Statistics:
         whole = self._scope_summary(self.whole, zeros)
         windows = {name: self._scope_summary(each, zeros) for name, each in self.windows.items()}
         whole["healthy"] &= all(window["healthy"] for window in windows.values())
+        whole["healthy"] &= not findings.is_empty(whole)
         return {"notes": self.notes, **whole, "windows": windows}
 
     def series(self) -> Summary:

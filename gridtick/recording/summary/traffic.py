@@ -64,10 +64,9 @@ class Outages:
 
 
 class TrafficStats:
-    def __init__(self, group: Group, stride: int, span_ns: tuple[int, int], stuck_ns: int) -> None:
+    def __init__(self, group: Group, stride: int, span_ns: tuple[int, int]) -> None:
         self.group = group
         self.start_ns, self.stop_ns = span_ns
-        self.stuck_ns = stuck_ns
         self.backlog = Backlog(*span_ns, group.deadline_ns)
         self.fates = Fates(stamps.PACKET_PARTS)
         self.legs = {leg: Distribution() for leg in _LEGS}
@@ -79,7 +78,9 @@ class TrafficStats:
         self.offered, self.missed, self.worst_ns = np.zeros((3, len(group.devices)), np.int64)
         #: What arrived during the stretch, whenever it was born.
         self.arrived_bytes = np.zeros(len(group.devices), np.int64)
-        self.failed = np.zeros(len(group.devices), np.bool_)  # it had a packet lost or stuck
+        self.lost = np.zeros(len(group.devices), np.bool_)  # it had a packet dropped
+        #: The greatest age, during the stretch, of a packet that did not arrive in it.
+        self.waited_ns = np.zeros(len(group.devices), np.int64)
 
     def by_device(self, rows: Rows) -> Rows:
         """With a `device` column, of places in the group."""
@@ -97,8 +98,13 @@ class TrafficStats:
         np.add.at(self.arrived_bytes, rows["device"], rows["bytes"] * arrived)
         if not arrived.all():
             ages_ns = np.minimum(end_ns, self.stop_ns) - born_ns
-            stuck = (end_ns >= self.start_ns) & (ages_ns > self.stuck_ns)
-            self.failed[rows["device"][stuck | (ended & (outcome > Outcome.IN_FLIGHT))]] = True
+            waiting = (end_ns >= self.start_ns) & ~arrived
+            np.maximum.at(self.waited_ns, rows["device"][waiting], ages_ns[waiting])
+            self.lost[rows["device"][ended & (outcome > Outcome.IN_FLIGHT)]] = True
+
+    def failed(self, stuck_ns: int) -> np.ndarray:
+        """For each device, whether it had a packet lost or stuck."""
+        return self.lost | (self.waited_ns > stuck_ns)
 
     def add(self, rows: Rows, still_open: Ints) -> None:
         kept = self.fates.add(rows)
@@ -131,13 +137,14 @@ class TrafficStats:
         for leg, times_ns in legs.items():
             self.legs[leg].add(times_ns[times_ns > 0])
 
-    def summary(self, names: Sequence[str], zeros: bool) -> Summary:
+    def summary(self, names: Sequence[str], stuck_ns: int, zeros: bool) -> Summary:
         fates = self.fates.summary("delivered", zeros)
         offered, seconds = self.fates.offered, (self.stop_ns - self.start_ns) / 1e9
         deadline_ns = self.group.deadline_ns
         busiest = np.sort(self.arrived_bytes)[-10:]
-        starved = self.devices[self.failed & (self.arrived_bytes == 0)]
+        starved = self.devices[self.failed(stuck_ns) & (self.arrived_bytes == 0)]
         return fates | {
+            **self.fates.stuck(stuck_ns, deadline_ns),
             "carried_over": self.backlog.carried_over(),
             "devices": len(self.devices),
             "offered_bytes": self.offered_bytes,
@@ -174,14 +181,14 @@ class TrafficStats:
         }
 
 
-def fairness(groups: Sequence[TrafficStats]) -> float | None:
+def fairness(groups: Sequence[tuple[TrafficStats, int]]) -> float | None:
     """Jain's index over the bits that arrived, from the devices that had any to send."""
     sizes = [
         size
-        for stats in groups
+        for stats, stuck_ns in groups
         if not stats.group.from_centre
         for size in stats.arrived_bytes[
-            (stats.offered + stats.arrived_bytes > 0) | stats.failed
+            (stats.offered + stats.arrived_bytes > 0) | stats.failed(stuck_ns)
         ].tolist()
     ]
     return share(sum(sizes) ** 2, len(sizes) * sum(size * size for size in sizes))

@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gridtick.models.errors import InputError
-from gridtick.models.units import MS
-from gridtick.recording.summary.backlog import stuck_ns
-from gridtick.recording.summary.control import CLASSES
 from gridtick.recording.summary.fates import Summary
-from gridtick.recording.summary.findings import worst_first
+from gridtick.recording.summary.findings import is_empty, worst_first
 from gridtick.scenarios.checking import listed, suggest
 from gridtick.scenarios.schema.tables import Bound, Scenario
 
@@ -55,11 +52,6 @@ def judge(expect: Mapping[str, Bound], summary: Summary) -> Summary:
 
 
 def _empty(summary: Summary, scenario: Scenario) -> list[str]:
-    def is_empty(scope: Summary) -> bool:
-        classes = [scope["control"][name] for name in CLASSES if scope["control"]]
-        streams = [*scope["traffic"].values(), *classes]
-        return bool(streams) and not any(fates["offered"] for fates in streams)
-
     if is_empty(summary):
         when = " after the warm-up" if scenario.warmup else ""
         return [f"No packet or Packet-in was born{when}, so nothing is summarised."]
@@ -68,7 +60,9 @@ def _empty(summary: Summary, scenario: Scenario) -> list[str]:
 
 
 def in_words(summary: Summary, scenario: Scenario) -> list[str]:
-    lines = [each.words for each in worst_first(summary, stuck_ns(scenario.duration) / MS)]
+    groups = scenario.radio.devices if scenario.radio else {}
+    critical = [name for name, group in groups.items() if group.critical]
+    lines = [each.words for each in worst_first(summary, critical)]
     failures = [name for name, event in scenario.events.items() if event.do == "fail"]
     if lines and failures:
         lines.append(f"A scripted failure may be the cause ({listed(failures)}).")

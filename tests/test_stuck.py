@@ -1,0 +1,105 @@
+"""What waits far too long, or never arrives, shows in the verdict, the banner and a sweep."""
+
+import polars as pl
+import pytest
+from support import MS, run_inline
+
+import gridtick
+from gridtick.cli import studies
+from gridtick.figures.summary import headline
+from gridtick.studies import plotting
+
+AGENTS = """
+import gridtick
+
+class Reading(gridtick.Message):
+    hertz: float
+
+class Meter(gridtick.Agent):
+    messages = (Reading,)
+    def on_start(self, now):
+        self.wake(now + 10 * gridtick.MS)
+    def on_timer(self, now, data):
+        self.send("relay", Reading(50.0))
+        self.wake(now + 10 * gridtick.MS)
+
+class Relay(gridtick.Agent):
+    def on_message(self, now, sender, message):
+        pass
+"""
+
+
+def meters(duration, gap, **rest):
+    group = {"per_cell": 2, "traffic": {"model": "periodic", "gap": gap, "bytes": 50}}
+    return {"duration": duration, "radio": {"small_cells": 1, "devices": {"m": group}}, **rest}
+
+
+def fail(at, target):
+    return {"f": {"at": at, "do": "fail", "target": target}}
+
+
+def test_a_network_that_dies_late_is_not_healthy_wherever_epochs_end():
+    tree = meters("2 s", "20 ms", events=fail("1.1 s", ["sbs-0", "enb-0"]))
+    result = run_inline(tree)
+    waiting = len(result.packets.filter(outcome="in_flight"))
+    stuck = result.summary["traffic"]["m"]["stuck"]
+    assert stuck == {"after_ms": 200, "in_flight": waiting, "finished": 0} and waiting >= 90
+    assert not result.summary["healthy"]
+    cut_up = run_inline(tree | {"windows": {"a": ["0.33 s", "1.27 s"]}})  # epochs end at its edges
+    assert cut_up.summary["traffic"] == result.summary["traffic"]
+
+
+def test_a_window_that_delivers_nothing_is_not_healthy():
+    tree = meters("10 s", "300 ms", events=fail("9.1 s", "enb-0"), windows={"w": ["9.1 s", "10 s"]})
+    window = run_inline(tree).summary["windows"]["w"]
+    assert window["traffic"]["m"]["stuck_rate"] == 1 and not window["healthy"]
+
+
+def test_an_outage_that_ends_counts_unless_the_deadline_allows_it():
+    back = {"back": {"at": "4 s", "do": "restore", "target": "sbs-0"}}
+    tree = meters("10 s", "500 ms", events=fail("1 s", "sbs-0") | back)
+    result = run_inline(tree)
+    slow = len(result.packets.filter(pl.col("end_ns") - pl.col("born_ns") > 200 * MS))
+    colour, why = headline(result.summary)
+    assert colour == "warn" and why.startswith(f"{slow} of 40 m packets were stuck for over 200 ms")
+    patient = run_inline(tree, {"radio.devices.m.deadline": "5 s"}).summary
+    assert headline(patient) == ("good", "Nothing was late or lost")
+
+
+def test_the_banner_claims_only_what_was_judged():
+    assert headline(run_inline(meters("100 ms", "20 ms")).summary) == ("good", "Nothing was lost")
+    empty = run_inline(meters("100 ms", "20 ms"), {"radio.devices.m.traffic": {"model": "none"}})
+    assert not empty.summary["healthy"] and "No packet" in headline(empty.summary)[1]
+
+
+def test_a_sweep_gives_the_stuck_share_and_names_the_point(tmp_path, monkeypatch, capsys):
+    drawn = []
+    monkeypatch.setattr(plotting, "save", lambda figure, stem: drawn.append(figure))
+    vary = {"signaling.grant.loss": [0, 1]}
+    swept = gridtick.sweep(meters("500 ms", "20 ms"), vary, 2, out=tmp_path, placement="inline")
+    studies._print_sweep(swept)
+    printed, title = capsys.readouterr().out, drawn[0].get_suptitle()
+    assert printed.count("% stuck") == 1 and "100% stuck" in printed
+    for text in (printed, title):
+        assert "Not healthy: signaling.grant.loss=1." in text and "None of" not in text
+    beside = drawn[0].axes[1]
+    assert "stuck" in beside.get_ylabel()
+    assert beside.lines[0].get_ydata().tolist() == pytest.approx([0, 1])
+
+
+def test_loss_of_a_users_messages_is_in_the_verdict(tmp_path):
+    (tmp_path / "relaying.py").write_text(AGENTS)
+    agents = {
+        "meter": {"model": f"{tmp_path}/relaying.py:Meter", "links": {"relay": "2 ms"}},
+        "relay": {"model": f"{tmp_path}/relaying.py:Relay"},
+    }
+    tree = meters("205 ms", "20 ms", agents=agents)
+    assert run_inline(tree).summary["healthy"]
+    summary = run_inline(tree | {"events": fail("105 ms", "relay")}).summary
+    assert summary["verdict"][0] == "10 of 20 reading messages were lost, or 50%."
+    assert not summary["healthy"]
+
+
+def test_qos_leads_best_effort_when_both_are_stuck():
+    settings = {"duration": "20 s", "sdn.balancer": "jsq", "events": fail("5 s", "mind")}
+    assert " qos Packet-ins" in " " + run_inline("mind-paper", settings).summary["verdict"][0]
