@@ -156,8 +156,8 @@ def page_of(folder):
     [
         ({"sdn": False}, "Radio layout", "Controller loads"),
         ({"radio": False, "sdn.flows.rate": 200}, "Wired network", "Radio layout"),
-        ({"radio": False}, "Nothing was sent", "Where the time went"),
-        ({"duration": "1 us"}, "Nothing was sent", "Over time"),
+        ({"radio": False}, "nothing is summarised", "Where the time went"),
+        ({"duration": "1 us"}, "nothing is summarised", "Over time"),
     ],
 )
 def test_a_section_with_nothing_to_show_is_left_out(settings, present, absent):

@@ -60,7 +60,11 @@ def worst_first(summary: Summary, critical: Collection[str]) -> list[Finding]:
     worst = (max(found, key=lambda each: each.harm) for found in in_windows.values())
     worse = [x for x in worst if x.subject not in whole or x.harm > whole[x.subject].harm]
     weights = dict.fromkeys(["qos Packet-ins", *(f"{x} packets" for x in critical)], _CRITICAL)
-    return sorted([*whole.values(), *worse], key=lambda x: -x.harm * weights.get(x.subject[1], 1))
+    # In a tie, a wait that ended follows what may have caused it, even if that is a window's.
+    return sorted(
+        [*whole.values(), *worse],
+        key=lambda x: (-x.harm * weights.get(x.subject[1], 1), x.subject[0] == "held up"),
+    )
 
 
 _Found = Iterator[tuple[str, float, str]]
@@ -82,7 +86,8 @@ def _overload(fates: Summary, reasons: list[str], where: str) -> _Found:
     """It is the cause of what is turned away or delayed, so it comes before those."""
     for reason in reasons:
         turned_away = sum(fates["drops"].get(why.name.lower(), 0) for why in NO_ROOM)
-        harmed = turned_away + _DELAYED * max(_late(fates), fates["in_flight"])
+        waited = fates["in_flight"] + fates["stuck"]["finished"]
+        harmed = turned_away + _DELAYED * max(_late(fates), waited)
         harm = min(1, harmed / fates["offered"])
         yield "overload", harm, f"The network is overloaded{where}. {reason}."
 
