@@ -10,7 +10,7 @@ from gridtick.models.units import NEVER, US
 PLACEMENTS = ("packed", "cell", "agent", "inline")
 SHORTEST_CUT_NS = 500 * US  # a window is as short as the quickest link between hosts
 #: With less load than this for each, hosts lose more at the barriers than they gain by sharing.
-PAYING_LOAD = 300_000
+PAYING_LOAD = 550_000
 SDN = -1
 
 
