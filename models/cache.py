@@ -33,6 +33,10 @@ def fetch_items(items: object) -> None:
     """A list's array of items."""
 
 
+def join_pages(start: int, size: int) -> None:
+    """Into huge ones, so that the CPU spends less on finding them."""
+
+
 def address_of(thing: object) -> int:
     return id(thing)
 

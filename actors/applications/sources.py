@@ -30,7 +30,7 @@ class Source:
         self.schedule = schedule
         self.number = 0
         self.stride = 1
-        self.members: list[int] = []  # if the destination is a group: each takes a number
+        self.members: list[int] | None = None  # if the destination is a group: each takes a number
         self.next_ns = NEVER
         self.drawn = Integers()  # times and sizes in turn; in bulk, drawing is far cheaper
         self.place = 0  # of the next to be born

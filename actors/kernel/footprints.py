@@ -17,11 +17,13 @@ from gridtick.models.cache import (
     fetch_object,
     fetch_span,
     fetching,
+    join_pages,
     size_of,
 )
 from gridtick.models.integers import Integers
 
 _LINE_BYTES = 64
+_HUGE_PAGE_BYTES = 2 << 20
 _LEAST_AGENTS = 100  # fewer stay in the cache anyway
 _STEP = 2  # events between the stages of a fetch, each of which reads what the last has brought
 # An agent's entry in the index: where its own lines start and stop, and likewise for those that
@@ -41,6 +43,7 @@ class Footprints:
                 self._note(4 * agent.id + _OWN, agent.footprint())
                 for subject, things in agent.footprints_about().items():
                     self._note(4 * subject + _KEPT, things)
+            self._join_pages()
         self._index_at: int = self._index.address()
         self._lines_at: int = self._lines.address()
 
@@ -54,6 +57,11 @@ class Footprints:
                 self._lines.append(line)
                 line += _LINE_BYTES
         self._index.values[entry + 1] = self._lines.size
+
+    def _join_pages(self) -> None:
+        pages = {self._lines.values[at] // _HUGE_PAGE_BYTES for at in range(self._lines.size)}
+        for page in pages:
+            join_pages(page * _HUGE_PAGE_BYTES, _HUGE_PAGE_BYTES)
 
     def ahead_of_delivery(self, deliveries: list[Delivery], place: int) -> None:
         fetch_item(deliveries, place + 4 * _STEP)

@@ -43,7 +43,10 @@ class UplinkSender:
         csi.subject = self.context.id
 
     def footprint(self) -> list[object]:
-        own: list[object] = [self, self.buffer, self.buffer.queue, self.buffer.queue.packets]
+        buffer = self.buffer
+        own: list[object] = [self, buffer, buffer.queue, buffer.queue.packets]
+        if buffer.priority:
+            own += [buffer.best_effort, buffer.best_effort.packets]
         return own if self.source is None else [*own, self.source, self.source.drawn]
 
     def on_grant(self, now: int, grant: Grant) -> None:

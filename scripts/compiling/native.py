@@ -14,6 +14,13 @@ cdef extern from "Python.h":
     #else
     #define gt_fetch(address) ((void)(address))
     #endif
+    #ifdef __linux__
+    #include <sys/mman.h>
+    /* 25 is MADV_COLLAPSE, which older headers lack. Linux before 6.1 refuses it. */
+    #define gt_join_pages(start, size) ((void)madvise((void *)(size_t)(start), size, 25))
+    #else
+    #define gt_join_pages(start, size) ((void)0)
+    #endif
     #define gt_fetching() 1
     #define gt_address_of(thing) ((long long)(size_t)(thing))
     #define gt_size_of(thing) ((long long)Py_TYPE(thing)->tp_basicsize)
@@ -36,6 +43,9 @@ cdef extern from "Python.h":
     static inline void gt_fetch_items(PyObject *items) {
         if (gt_has(items, 0)) gt_fetch(((PyListObject *)items)->ob_item);
     }
+    /* A message is hidden from the cycle collector, so its lists can be too. Freeing a list that
+       the collector knows of would fetch its two neighbours in the collector's chain. */
+    #define gt_untrack(items) (PyList_CheckExact(items) ? PyObject_GC_UnTrack(items) : (void)0)
     /* A short list keeps its array when it shrinks, since it will soon be filled again. */
     #define gt_short(items) (PyList_CheckExact(items) && ((PyListObject *)items)->allocated <= 64)
     static inline PyObject *gt_pop_first(PyObject *items) {
@@ -100,8 +110,10 @@ cdef extern from "Python.h":
     void fetch_object "gt_fetch_object"(object thing)
     void fetch_item "gt_fetch_item"(object items, long long place)
     void fetch_items "gt_fetch_items"(object items)
+    void join_pages "gt_join_pages"(long long start, long long size)
     long long address_of "gt_address_of"(object thing)
     long long size_of "gt_size_of"(object thing)
+    void native_untrack "gt_untrack"(object items)
     object native_pop_first "gt_pop_first"(object items)
     object native_clear "gt_clear"(object items)
     object native_remove "gt_remove"(object items, object item)'''

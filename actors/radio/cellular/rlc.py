@@ -171,7 +171,7 @@ class RlcSender(Buffer):
 
 
 @final
-class Piece:
+class Judged:
     """A segment that has its verdict."""
 
     def __init__(self, segment: Segment, packets: list[Packet], stamps: bytes | None) -> None:
@@ -186,7 +186,7 @@ class Reassembly:
 
     def __init__(self) -> None:
         self.received = 0
-        self.early: list[Piece] = []  # in order of offset
+        self.early: list[Judged] = []  # in order of offset
         self.spoiled = False  # the next packet to end has lost some of its bytes
 
 
@@ -210,32 +210,34 @@ class RlcReceiver:
             channel = self.second if segment.queue else self.first
             if decoded:
                 stamps = self.stamper.decoded(first_tti, tti, now, segment.resent)
-                self._reorder(now, channel, Piece(segment, own, stamps), arrived)
+                self._reorder(now, channel, Judged(segment, own, stamps), arrived)
             elif not segment.resends_left:
-                self._reorder(now, channel, Piece(segment, own, None), arrived)
+                self._reorder(now, channel, Judged(segment, own, None), arrived)
 
-    def _reorder(self, now: int, channel: Reassembly, piece: Piece, arrived: list[Packet]) -> None:
-        if piece.segment.start > channel.received:
-            insort(channel.early, piece, key=attrgetter("segment.start"))
+    def _reorder(
+        self, now: int, channel: Reassembly, judged: Judged, arrived: list[Packet]
+    ) -> None:
+        if judged.segment.start > channel.received:
+            insort(channel.early, judged, key=attrgetter("segment.start"))
             return
-        self._release(channel, piece, arrived)
+        self._release(channel, judged, arrived)
         while channel.early and channel.early[0].segment.start <= channel.received:
-            piece = channel.early.pop(0)
-            if piece.stamps is not None:
-                piece.stamps += self.stamper.reordered(now)
-            self._release(channel, piece, arrived)
+            judged = channel.early.pop(0)
+            if judged.stamps is not None:
+                judged.stamps += self.stamper.reordered(now)
+            self._release(channel, judged, arrived)
 
-    def _release(self, channel: Reassembly, piece: Piece, arrived: list[Packet]) -> None:
+    def _release(self, channel: Reassembly, judged: Judged, arrived: list[Packet]) -> None:
         """A packet that has lost any of its bytes is dropped."""
-        segment, packets = piece.segment, piece.packets
+        segment, packets = judged.segment, judged.packets
         if segment.end <= channel.received:
             return
         if segment.start < channel.received:
             packets = ending_between(packets, segment.first_end, channel.received, segment.end)
         channel.received = segment.end
-        if piece.stamps is None:
+        if judged.stamps is None:
             self.context.end_packets(packets, Outcome.HARQ_FAILED)
-            whole = ending_between(piece.packets, segment.first_end, segment.end - 1, segment.end)
+            whole = ending_between(judged.packets, segment.first_end, segment.end - 1, segment.end)
             channel.spoiled = not whole
             return
         for packet in packets:
@@ -243,4 +245,4 @@ class RlcReceiver:
                 channel.spoiled = False
                 self.context.end_packet(packet, Outcome.HARQ_FAILED)
             else:
-                arrived.append(packet.stamped(piece.stamps))
+                arrived.append(packet.stamped(judged.stamps))

@@ -11,6 +11,7 @@ from gridtick.actors.radio.cellular.rlc import RlcSender, SentBlock
 from gridtick.actors.radio.stamping import Stamper
 from gridtick.actors.radio.standing import HeldGrant
 from gridtick.actors.radio.uplink_sender import UplinkSender
+from gridtick.models.cache import fetching
 from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.settings import MacSettings
 from gridtick.models.units import NEVER
@@ -51,7 +52,7 @@ class HarqSender(UplinkSender):
 
     def footprint(self) -> list[object]:
         rlc = self.rlc
-        own = [self.request, self.sr_occasions, rlc.air, rlc.first, rlc.unsettled]
+        own = [self.request, self.sr_occasions, rlc.air, rlc.first, rlc.second, rlc.unsettled]
         return [*super().footprint(), *own]
 
     def use_occasions(self, phase_ns: int | None) -> None:
@@ -167,6 +168,8 @@ class HarqSender(UplinkSender):
             return
         station = self.request.receiver
         transmission = self.rlc.transmission(block, block.header, station, grant.tti, grant.groups)
+        if fetching():  # it then keeps its size, and its parts are in the CPU's cache only now
+            transmission.wire_bytes()
         self.context.set_timer(grant.tti * self.frame.slot_ns, "slot", transmission)
 
     def on_slot(self, now: int, data: Any) -> None:
