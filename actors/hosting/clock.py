@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from gridtick.actors.hosting.endpoint import Endpoint
+from gridtick.actors.hosting.endpoint import Endpoint, returning_loss
 from gridtick.actors.kernel.windows import Pacing, Windows
 from gridtick.protocol.frames import Done, Open
 
@@ -29,6 +29,7 @@ class Clock(Endpoint):
         self.next_ns = next_ns
         self.awaited: list[dict[int, int]] = [{} for _ in addresses]
 
+    @returning_loss
     def advance(self) -> Tick:
         """Runs one epoch, and then has every host pause."""
         began_s = time.process_time()

@@ -2,14 +2,18 @@
 
 import gc
 import os
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import ray
 
 from gridtick.actors.hosting.engine import RARE
 from gridtick.actors.hosting.transport import FrameLost, Inbox, Keys, Outbox
 from gridtick.compiled import why_not
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class ActorLocation(NamedTuple):
@@ -23,12 +27,24 @@ def location(address: str) -> ActorLocation:
     return ActorLocation(address, ray.get_runtime_context().get_node_id(), os.getpid(), why_not())
 
 
+def returning_loss(call: Callable[_P, _T]) -> Callable[_P, _T | FrameLost]:
+    """Ray prints any exception that nobody reads, and calls are queued past one that fails."""
+
+    @wraps(call)
+    def returning(*args: _P.args, **kwargs: _P.kwargs) -> _T | FrameLost:
+        try:
+            return call(*args, **kwargs)
+        except FrameLost as loss:
+            return loss
+
+    return returning
+
+
 class Doing(NamedTuple):
     handler: str = ""  # the agent and the emulated time, if it is in one
     waiting: bool = False  # for a frame
     sent: Mapping[int, int] = {}  # how many frames, by receiver
     received: Mapping[int, int] = {}  # by sender
-    loss: FrameLost | None = None  # not raised: Ray prints any exception that nobody reads
     now_ns: int | None = None  # the handler's
 
     def got_no_further(self, before: "Doing | None") -> bool:
@@ -55,14 +71,15 @@ class Endpoint:
             for receiver, address in addresses.items()
         }
 
+    @returning_loss
     def doing(self) -> Doing:
         """A sign of life, from another thread. The wait may be for a lost frame, so it probes."""
         if not self.outboxes:
             return Doing()
-        try:
-            for outbox in self.outboxes.values():
-                outbox.probe()
-        except FrameLost as loss:
-            return Doing(loss=loss)
+        for outbox in self.outboxes.values():
+            outbox.probe()
         sent = {receiver: outbox.sent for receiver, outbox in self.outboxes.items()}
-        return Doing("", self.inbox.waiting, sent, dict(self.inbox.received))
+        return self._handling() or Doing("", self.inbox.waiting, sent, dict(self.inbox.received))
+
+    def _handling(self) -> Doing | None:
+        return None

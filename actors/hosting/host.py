@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gridtick.actors.hosting import usercode
-from gridtick.actors.hosting.endpoint import Doing, Endpoint
+from gridtick.actors.hosting.endpoint import Doing, Endpoint, returning_loss
 from gridtick.actors.hosting.exchange import Exchange, Latencies, latencies
 from gridtick.actors.hosting.hosted import HostedKernel
 from gridtick.actors.hosting.sharding import hand_on
@@ -60,14 +60,13 @@ class Host(Endpoint):
         self.exchange = Exchange(self.kernel, self.inbox, self.outboxes, outgoing, incoming)
         gc.freeze()  # all that is loaded stays, and a walk through it would stall a real-time run
 
-    def doing(self) -> Doing:
-        doing = super().doing()
-        agent = self.kernel.current if hasattr(self, "kernel") and not doing.loss else None
-        if agent is None:
-            return doing
+    def _handling(self) -> Doing | None:
+        if (agent := self.kernel.current) is None:
+            return None
         now = self.kernel.now
         return Doing(f"{agent.name} at {format_time(now)}", now_ns=now)
 
+    @returning_loss
     def serve(self, checkpoint: bool) -> Served:
         """Runs windows until the clock says to pause."""
         began_s = time.process_time()

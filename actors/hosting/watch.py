@@ -84,14 +84,15 @@ class Watch:
 
     def _result(self, number: int, call: Any) -> Any:
         try:
-            return ray.get(call)
+            result = ray.get(call)
         except RayTaskError as error:
             cause = error.cause
-            if isinstance(cause, FrameLost):
-                raise self._explain(cause) from None
             raise (cause if isinstance(cause, RunError) else RunError(str(error))) from None
         except RayError as error:
             raise HostLost(f"{self.names[number]} died") from error
+        if isinstance(result, FrameLost):
+            raise self._explain(result)
+        return result
 
     def _explain(self, loss: FrameLost) -> HostLost:
         """An actor's death breaks its connections too, and is then the better reason."""
@@ -132,8 +133,6 @@ class Watch:
                     self._judge_silence(number, pulse, deadline_s)
                 return
             answer = self._result(number, pulse.question)
-            if answer.loss:
-                raise self._explain(answer.loss)
             same = answer.got_no_further(pulse.answer)
             pulse.same_s = pulse.same_s + pulse.silent_s if same else 0.0
             pulse.answer, pulse.silent_s, pulse.excused_s = answer, 0.0, 0.0
