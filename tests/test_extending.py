@@ -250,6 +250,7 @@ class Unlisted(gridtick.Message):
         (lambda agent: agent.send("b", Unlisted()), "Unlisted is not among its `messages`"),
         (lambda agent: agent.send("b", Note("one")), "Note(number='one') does not fit its fields"),
         (lambda agent: agent.wake(MS), "it asked to wake in the past, at 1 ms"),
+        (lambda agent: agent.wake(2 * MS), "it asked to wake at once over 1,000,000 times"),
     ],
 )
 def test_an_agents_illegal_act_is_refused(act, reason):

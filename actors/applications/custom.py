@@ -22,6 +22,8 @@ from gridtick.protocol.codec import Message, check_fields, encode
 from gridtick.protocol.grid import GridSample, Reading
 from gridtick.protocol.packets import ApplicationFrame
 
+MOST_WAKES = 1_000_000  # that an agent may ask for at once, within one instant
+
 
 class Application:
     """Annotated class attributes are its options. Make any state in `on_start`."""
@@ -75,9 +77,7 @@ class Application:
         self.__agent.panel.set(name, settings)
 
     def wake(self, at_ns: int, data: object = None) -> None:
-        if at_ns < self.__context.now():
-            raise IllegalDecision(f"it asked to wake in the past, at {format_time(int(at_ns))}")
-        self.__context.set_timer(min(int(at_ns), NEVER), "wake", data)
+        self.__agent.wake(min(int(at_ns), NEVER), data)
 
     def log(self, event: str, **fields: object) -> None:
         self.__context.log(event, **fields)
@@ -101,6 +101,8 @@ class ApplicationAgent(Agent):
         self.links: dict[str, list[Link]] = {}  # by instance, and by application
         self.socket: Socket | None = None
         self.panel = Panel()
+        self.instant_ns = 0  # the last in which it asked to wake at once
+        self.wakes = 0  # how often it did
 
     def meet(self, peer: Agent) -> None:
         self.application.peers.append(peer.name)
@@ -131,6 +133,19 @@ class ApplicationAgent(Agent):
         else:
             linked = shorten(", ".join(self.names.values()), 200) or "nobody"
             raise IllegalDecision(f"it has no link to {to!r}; it is linked to {linked}")
+
+    def wake(self, due_ns: int, data: object) -> None:
+        now = self.context.now()
+        if due_ns < now:
+            raise IllegalDecision(f"it asked to wake in the past, at {format_time(due_ns)}")
+        if due_ns == now:
+            self.instant_ns, self.wakes = now, 1 + self.wakes * (self.instant_ns == now)
+            if self.wakes > MOST_WAKES:
+                raise IllegalDecision(
+                    f"it asked to wake at once over {MOST_WAKES:,} times, and time cannot go on; "
+                    "give `wake` a later time"
+                )
+        self.context.set_timer(due_ns, "wake", data)
 
     def on_message(self, now: int, sender: int, message: Message) -> None:
         if type(message) is ApplicationFrame and self.socket:
