@@ -86,9 +86,9 @@ def test_barring_is_neither_overload_nor_starvation():
     assert summary["traffic"]["meter"]["delivered"] == 300 and summary["healthy"]
 
 
-@pytest.mark.parametrize(("snr_db", "named"), [(-16, True), (0, False)])
+@pytest.mark.parametrize(("snr_db", "named"), [(-40, False), (-16, True), (0, False)])
 def test_a_device_that_its_own_link_slows_is_named(snr_db, named):
-    """-16 dB over 50 RBs is a few bytes a slot; 0 dB is hundreds."""
+    """-16 dB over 50 RBs is a few bytes a slot, and 0 dB hundreds. -40 dB is out of reach."""
     scenario = cell(100, {"one": group(every(20 * MS, 90))}, channel=walls(False, snr_db))
     notes = run_inline(scenario).summary["notes"]
     assert any("The weakest, device-0, is 10 m from enb-0" in note for note in notes) == named

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from math import dist, log2, log10
+from math import dist
 from typing import NamedTuple
 
 from gridtick.actors.kernel.agent import Agent
 from gridtick.protocol.packets import HOP_LIMIT
 from gridtick.scenarios.build.plan import Plan
-from gridtick.scenarios.build.radio import air, settings
+from gridtick.scenarios.build.radio import settings
 from gridtick.scenarios.checking import listed
 
 
@@ -66,7 +66,8 @@ class _Paths:
         if row is None or not row.parent:
             return []
         snr_db = self.plan.faint_db.get((self.ids[name], up))
-        if snr_db is None or self._carries(snr_db, up):
+        radio = self.plan.scenario.radio
+        if snr_db is None or radio is None or settings.carries(radio, snr_db, up):
             return self.weak_links(row.parent, up)
         parent = self.rows[row.parent]
         metres = dist((row.x_m, row.y_m), (parent.x_m, parent.y_m))
@@ -74,16 +75,3 @@ class _Paths:
             f"{name} is {metres:,.0f} m from {row.parent}, and its {'up' if up else 'down'}link's "
             f"SNR of {snr_db:.0f} dB is too low to carry anything"
         ]
-
-    def _carries(self, snr_db: float, up: bool) -> bool:
-        """At best: with no interference, the whole carrier, and the kindest fade."""
-        radio = self.plan.scenario.radio
-        if radio is None or snr_db > 0:
-            return True
-        if radio.timing != "paper":
-            if up:
-                return snr_db + 10 * log10(air.rbs_per_group(radio)) >= settings.least_snr_db(radio)
-            return snr_db >= settings.least_snr_db(radio, air.rbs_per_group(radio) * radio.groups)
-        snr_db += settings.BEST_FADE_DB * (radio.channel.fading != "none")
-        snr = 10 ** (snr_db / 10) / (radio.groups if up else 1)
-        return radio.groups * air.group_bytes(radio) * log2(1 + snr) >= 1

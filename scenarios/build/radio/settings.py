@@ -1,11 +1,12 @@
 """Fills in the constants of LTE or NR that a scenario leaves to the standard."""
 
-from math import log10
+from math import log2, log10
 
 from gridtick.models.radio import lte, nr
 from gridtick.models.radio.frame import FrameStructure, TimeGrid
 from gridtick.models.radio.settings import AccessSettings, MacSettings, PagingSettings
 from gridtick.models.units import MS
+from gridtick.scenarios.build.radio import air
 from gridtick.scenarios.schema.radio import Radio
 
 CSI_PERIOD_NS = 40 * MS  # our assumption; one of the periods of TS 36.213 table 7.2.2-1A
@@ -90,3 +91,16 @@ def least_snr_db(radio: Radio, rbs: float = 1) -> float:
     needed_db = lte.needed_db(radio.mac.header_bytes + 1, rbs * lte.SYMBOLS_PER_RB / 8, 1)
     best_fade_db = BEST_FADE_DB * (radio.channel.fading != "none")
     return needed_db + HOPELESS_DB - 10 * log10(radio.mac.harq_attempts) - best_fade_db
+
+
+def carries(radio: Radio, snr_db: float, up: bool) -> bool:
+    """Whether a link can at best: with no interference, the whole carrier, and the kindest fade."""
+    if snr_db > 0:
+        return True
+    if radio.timing != "paper":
+        if up:
+            return snr_db + 10 * log10(air.rbs_per_group(radio)) >= least_snr_db(radio)
+        return snr_db >= least_snr_db(radio, air.rbs_per_group(radio) * radio.groups)
+    snr_db += BEST_FADE_DB * (radio.channel.fading != "none")
+    snr = 10 ** (snr_db / 10) / (radio.groups if up else 1)
+    return radio.groups * air.group_bytes(radio) * log2(1 + snr) >= 1

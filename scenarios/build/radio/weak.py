@@ -9,7 +9,7 @@ from gridtick.models.radio.frame import FrameStructure
 from gridtick.models.radio.lte import SYMBOLS_PER_RB
 from gridtick.models.units import SECOND
 from gridtick.scenarios.build.plan import Plan
-from gridtick.scenarios.build.radio import air
+from gridtick.scenarios.build.radio import air, settings
 from gridtick.scenarios.build.radio.recipe import Recipe
 from gridtick.scenarios.build.radio.tree import RadioNetwork
 from gridtick.scenarios.schema import traffic
@@ -24,7 +24,8 @@ def notes(
 ) -> list[str]:
     radio, model, devices = recipe.radio, recipe.models[name], net.devices[name]
     snrs_db = {x.id: plan.faint_db[x.id, True] for x in devices if (x.id, True) in plan.faint_db}
-    faint = sorted(snrs_db, key=snrs_db.__getitem__)
+    reached = (id for id, snr_db in snrs_db.items() if settings.carries(radio, snr_db, True))
+    faint = sorted(reached, key=snrs_db.__getitem__)
     if not faint:
         return []
     group_bytes = air.rbs_per_group(radio) * SYMBOLS_PER_RB / 8
