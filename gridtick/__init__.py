@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from gridtick.models.units import Time as Time
     from gridtick.protocol.codec import Message as Message
     from gridtick.protocol.radio import Csi as Csi
-    from gridtick.recording.folder import Result as Result
+    from gridtick.recording.result import Result as Result
     from gridtick.running.runner import federate as federate
     from gridtick.running.runner import resume as resume
     from gridtick.running.runner import run as run
@@ -50,7 +50,7 @@ _HOMES = {
     "federate": "running.runner",
     "sweep": "studies.sweeping",
     "train": "studies.training",
-    "Result": "recording.folder",
+    "Result": "recording.result",
     "embedded_ray": "actors.hosting.embedded",
     "InputError": "models.errors",
     "RunError": "models.errors",

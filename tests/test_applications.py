@@ -217,7 +217,8 @@ def test_explain_and_the_log_follow_its_packets(tmp_path):
     own = [(x["agent"], x["event"]) for x in lines if story.id in json.dumps(x)]
     assert own[0] == ("ping@device-0", "born") and own[-1] == ("pong", "delivered")
     assert {"request", "grant", "packet_in", "hold"} <= {x["event"] for x in lines}
-    log.check_names(result, ["ping@device-0"], ["heard"])
+    chosen = log.chosen(result, Span(), ["ping@device-0"], ["heard", "born"])
+    assert {(x["agent"], x["event"]) for x in chosen} == {("ping@device-0", "born")}
 
 
 def test_one_class_runs_on_ideal_links_too():
@@ -331,7 +332,7 @@ def test_events_and_the_log_take_a_radio_devices_place_in_its_group(tmp_path):
     result = run_inline(scenario, out=tmp_path / "run")
     (third,) = pl.read_csv(tmp_path / "run/layout.csv").filter(kind="ue")["name"][2:3]
     assert [x["agent"] for x in result.events if x["event"] == "scripted"] == [third]
-    assert log.own_names(result, ["ue-2", "device-0", "x*"]) == [third, "device-0", "x*"]
+    assert [x["agent"] for x in log.chosen(result, Span(), ["ue-2"], ["scripted"])] == [third]
 
 
 def test_a_message_may_not_take_the_name_of_the_grids():

@@ -204,7 +204,7 @@ def test_every_part_and_every_drop_has_a_sentence(lone):
         (["device-0"], "SOURCE:NUMBER"),
         (["device-0:" + "9" * 30], "SOURCE:NUMBER"),
         (["device-0:7"], "the last of device-0 is 0"),
-        (["switch-9:0"], "switch-9 has none"),
+        (["switch-9:0"], "no sender is named 'switch-9'"),
         (["dropped"], "nothing was dropped"),
         (["worst", "rely"], "the run has relay, qos, best_effort"),
         (["worst", None, "peak"], "no windows"),

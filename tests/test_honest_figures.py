@@ -11,7 +11,9 @@ from scipy import stats
 from support import run_inline, tiny_joined
 
 import gridtick
-from gridtick.cli import reading, studies
+from gridtick.cli import reading
+from gridtick.cli.common import console
+from gridtick.cli.swept import _print_means, print_sweep
 from gridtick.figures import drawing, words
 from gridtick.figures.charts import Chart, Line, Mark
 from gridtick.figures.summary import headline
@@ -70,7 +72,7 @@ def test_a_sweep_gives_the_loss_with_each_delay(tmp_path, drawn, capsys):
     assert delay.get_ylabel() == "mgd: mean delay (ms)" and "loss" in loss.get_ylabel()
     assert loss.lines[0].get_ydata().tolist() == pytest.approx(lost)
     assert words.UNSURE in drawn[0].get_suptitle()
-    studies._print_sweep(swept)
+    print_sweep(swept)
     printed = capsys.readouterr().out
     shown = [float(x) / 100 for x in re.findall(r"([\d.]+)% lost", printed)]
     assert shown == pytest.approx(np.repeat(lost, 2), rel=5e-3)  # three digits are printed
@@ -83,8 +85,35 @@ def test_a_group_that_lost_everything_stays_in_the_table(tmp_path, capsys):
         | {MEAN: None, LOSS: 1.0}
         for k in "ab"
     ]
-    studies._print_means(tables.SweepResult(tmp_path, ["k"], tables.results_table(rows), 2))
+    _print_means(tables.SweepResult(tmp_path, ["k"], tables.results_table(rows), 2))
     assert capsys.readouterr().out.count("100% lost") == 2
+
+
+@pytest.mark.parametrize(("width", "count"), [(200, 1), (80, 2), (40, 6)])
+def test_many_metrics_are_printed_whole_on_a_narrow_terminal(
+    tmp_path, capsys, monkeypatch, width, count
+):
+    monkeypatch.setattr(console, "_width", width)
+    metrics = [f"traffic.group_{n}.throughput_mbps" for n in range(6)]
+    run = {"radio.scheduler": "pf", "status": "complete", "ok": True, "error": None}
+    run |= {"overloaded": False, "healthy": True}
+    rows = [run | {"seed": seed} | {m: 10 + n for n, m in enumerate(metrics)} for seed in (1, 2)]
+    results = tables.results_table(rows)
+    print_sweep(tables.SweepResult(tmp_path, ["radio.scheduler"], results, 2, metrics))
+    printed = capsys.readouterr().out
+    assert printed.count("radio.scheduler") == count and printed.count("throughput_mbps") == 6
+    assert re.findall(r"(\d+) ± 0", printed) == ["10", "11", "12", "13", "14", "15"]
+
+
+def test_the_example_of_ill_health_is_from_the_combination_that_is_ill_most_often(tmp_path, capsys):
+    run = {"status": "complete", "ok": True, "error": None, "overloaded": False, MEAN: 1.0}
+    rows = [
+        run | {"k": k, "seed": seed, "healthy": (k, seed) == ("rare", 2), "verdict": "Late."}
+        for k in ("rare", "often")
+        for seed in (1, 2)
+    ]
+    print_sweep(tables.SweepResult(tmp_path, ["k"], tables.results_table(rows), 4))
+    assert "For example, with k=often, seed=1: Late." in capsys.readouterr().out
 
 
 def test_only_a_shares_interval_is_cut(tmp_path):

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import gridtick
 from gridtick.cli import app
+from gridtick.inspecting.explaining import explain
 
 EVERYONE = {"log.agents": "*"}
 TIMINGS = ["paper", "lte"]
@@ -205,3 +206,28 @@ def test_a_users_fields_do_not_displace_the_logs_own_and_a_sweep_keeps_it(tmp_pa
     sent, _ = log(gridtick.Result(point), "--event", "reading")
     expected = {"event": "reading", "id": "a#1", "event_": "trip", "id_": 7, "hertz": None}
     assert expected.items() <= sent.items()
+
+
+def test_a_device_may_be_named_by_its_place_in_its_group():
+    settings = {"radio.scheduler": "pf", "duration": "30 ms"}
+    result = run_inline(tiny_joined(), settings | {"log.agents": "mgd-1"})
+    own = pl.read_csv(result.folder / "layout.csv").filter(kind="mgd")["name"][1]
+    assert {line["agent"] for line in lines(result, "born")} == {own}
+    assert log(result, "--packet", "mgd-1:0") == log(result, "--packet", f"{own}:0") != []
+    assert explain(result, "mgd-1:0") == explain(result, f"{own}:0")
+    assert {line["agent"] for line in log(result, "--agent", "mgd-*")} == {own}
+    with pytest.raises(gridtick.InputError, match="no sender is named 'mgd-9'"):
+        explain(result, "mgd-9:0")
+
+
+def test_a_group_called_switch_does_not_hide_the_switches():
+    tree = tiny_joined()
+    tree["radio"]["devices"]["switch"] = tree["radio"]["devices"]["mgd"]
+    result = run_inline(tree, {"log.agents": "switch-0", "duration": "30 ms"})
+    assert {line["agent"] for line in log(result, "--agent", "switch-0")} == {"switch-0"}
+    assert explain(result, "switch-0:0").id == "switch-0:0"
+
+
+def test_a_centre_that_is_not_there_cannot_log():
+    with pytest.raises(gridtick.InputError, match="nothing is named 'centre'"):
+        run_inline("dmq-paper", {"log.agents": "centre"})

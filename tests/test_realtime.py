@@ -71,3 +71,12 @@ def test_each_overrun_has_its_cause(monkeypatch, cause):
     assert pacing.lateness_ns == (late if cause else {0: 10})
     assert pacing.causes == ({cause: 3} if cause else {})
     assert all(wall_ns >= tti * MS for tti, wall_ns in enumerate(began))
+
+
+@pytest.mark.slow
+def test_a_lone_host_with_nothing_to_do_is_still_held_back(shared_ray):
+    class Idle(gridtick.Agent):
+        pass
+
+    scenario = {"duration": "2 s", "agents": {"idle": {"model": Idle}}}
+    assert gridtick.run(scenario, workers=1, realtime=True).summary["run"]["wall_s"] > 1.99

@@ -51,14 +51,17 @@ class Odd(RoundRobin):
         return super().decide(cell)
 """
 EAGER = """
+import time
 import gridtick
 
 class Eager(gridtick.Agent):
     def on_start(self, now):
-        self.wake(now)
+        self.wake(now, 1500)  # it ends after a minute, should nobody notice
 
-    def on_timer(self, now, data):
-        self.wake(now)
+    def on_timer(self, now, left):
+        time.sleep(0.01)
+        if left:
+            self.wake(now, left - 1)
 """
 # Runs the command line, which waits at 80 ms for whatever the test will do to it.
 PAUSING = """
@@ -334,6 +337,13 @@ def test_without_a_sound_checkpoint_resume_starts_again(
     assert not any(line.startswith("Going on") for line in told) and not any(stale)
     assert any("starting again" in line for line in told) == (fault != "none")
     assert_same_run(result, undisturbed())
+
+
+def test_a_progress_display_that_cannot_write_does_not_blame_the_folder(tmp_path):
+    told = Told(lambda: (tmp_path / "gone" / "progress.txt").write_text("80 ms"))
+    with pytest.raises(gridtick.RunError, match=r"^the run's progress cannot be shown: .*gone"):
+        run_inline(tiny_joined(), SCRIPT, out=tmp_path / "run", trace="messages", progress=told)
+    assert_same_run(gridtick.resume(tmp_path / "run", placement="inline"), undisturbed())
 
 
 def test_ctrl_c_while_scratch_is_removed_leaves_the_run_complete(tmp_path, monkeypatch):

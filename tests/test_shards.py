@@ -16,7 +16,7 @@ from gridtick.protocol.codec import ID_SHIFT
 from gridtick.recording import merging, tables
 from gridtick.recording.ledger import Ledger
 from gridtick.recording.recorder import Recorder
-from gridtick.recording.recording import freeze, joined
+from gridtick.recording.recording import joined, pickled
 from gridtick.running import driver, recorders
 from gridtick.scenarios.schema.tables import Scenario
 
@@ -71,7 +71,7 @@ def sharded(monkeypatch):
                 shard.tables.sink = recording.store.write
             misses = [x.add_share(own, last) for x, own in zip(shards[1:], epochs[1:], strict=True)]
             whole.add(epochs[0], last, misses)
-            recording.recorder = joined([freeze(shard) for shard in shards])
+            recording.recorder = joined([pickled(shard) for shard in shards])
             recording.recorder.tables.sink = recording.store.write
 
         monkeypatch.setattr(recording, "add", add)

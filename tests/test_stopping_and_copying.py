@@ -13,7 +13,7 @@ from support import run_inline, tiny_joined
 
 import gridtick
 from gridtick.envs import MindEnv, RadioEnv
-from gridtick.recording import folder
+from gridtick.recording.claiming import claimed
 from gridtick.studies import sweeping
 
 # Sends itself Ctrl-C as a module begins to load. A compiled one may change or swallow the error.
@@ -64,7 +64,7 @@ gridtick.run("dmq-paper", out=sys.argv[1], placement="inline")
 def test_run_takes_a_folder_that_was_killed_before_it_had_its_scenario(tmp_path, unwritten):
     killed = subprocess.run([sys.executable, "-c", KILLED, tmp_path, unwritten])
     assert killed.returncode == -signal.SIGKILL and any(tmp_path.iterdir())
-    with folder.claimed(tmp_path):
+    with claimed(tmp_path):
         assert [path.name for path in tmp_path.iterdir()] == ["scenario.toml"]
         with pytest.raises(gridtick.InputError, match="still writing"):
             run_inline(tiny_joined(), out=tmp_path)

@@ -5,7 +5,7 @@ import pytest
 from support import MS, run_inline
 
 import gridtick
-from gridtick.cli import studies
+from gridtick.cli.swept import print_sweep
 from gridtick.figures.summary import headline
 from gridtick.studies import plotting
 
@@ -77,12 +77,16 @@ def test_a_sweep_gives_the_stuck_share_and_names_the_point(tmp_path, monkeypatch
     monkeypatch.setattr(plotting, "save", lambda figure, stem: drawn.append(figure))
     vary = {"signaling.grant.loss": [0, 1]}
     swept = gridtick.sweep(meters("500 ms", "20 ms"), vary, 2, out=tmp_path, placement="inline")
-    studies._print_sweep(swept)
+    print_sweep(swept)
     printed, title = capsys.readouterr().out, drawn[0].get_suptitle()
     assert printed.count("% stuck") == 1 and "100% stuck" in printed
     for text in (printed, title):
         assert "Not healthy: signaling.grant.loss=1 (2 of 2 runs)." in text
         assert "None of" not in text
+    worst = pl.read_csv(tmp_path / "results.csv")["verdict"].to_list()
+    assert worst[:2] == ["The network is not overloaded."] * 2
+    assert "m packets: queues keep growing" in worst[2]
+    assert f"with signaling.grant.loss=1, seed=1: {worst[2]}" in printed
     beside = drawn[0].axes[1]
     assert "stuck" in beside.get_ylabel()
     assert beside.lines[0].get_ydata().tolist() == pytest.approx([0, 1])
@@ -104,3 +108,33 @@ def test_loss_of_a_users_messages_is_in_the_verdict(tmp_path):
 def test_qos_leads_best_effort_when_both_are_stuck():
     settings = {"duration": "20 s", "sdn.balancer": "jsq", "events": fail("5 s", "mind")}
     assert " qos Packet-ins" in " " + run_inline("mind-paper", settings).summary["verdict"][0]
+
+
+def test_a_sweep_too_short_for_anything_to_stick_says_that_nothing_arrived(
+    tmp_path, monkeypatch, capsys
+):
+    drawn = []
+    monkeypatch.setattr(plotting, "save", lambda figure, stem: drawn.append(figure))
+    vary = {"signaling.grant.loss": [0, 1]}
+    swept = gridtick.sweep(meters("100 ms", "20 ms"), vary, 2, out=tmp_path, placement="inline")
+    assert swept.results["traffic.m.stuck_rate"].sum() == 0
+    means, pairs = (
+        pl.read_csv(tmp_path / name).filter(metric="traffic.m.delay_ms.mean")
+        for name in ("means.csv", "differences.csv")
+    )
+    assert means["none_arrived_rate"].cast(pl.Float64).to_list() == [0, 1]
+    assert pairs.select(pl.col("^.*_none_arrived_rate$").cast(pl.Float64)).row() == (0, 1)
+    print_sweep(swept)
+    printed = capsys.readouterr().out
+    assert printed.count("none arrived") == 1 and "None of" not in printed
+    title = drawn[0].get_suptitle()
+    assert "nothing arrived" in title and "None of" not in title
+
+
+def test_a_sweeps_example_of_ill_health_is_an_overloaded_run(tmp_path, capsys):
+    settings = {"duration": "0.5 s", "radio.small_cells": 2}
+    vary = {"signaling.grant.loss": [0, 1]}
+    swept = gridtick.sweep("dmq-paper", vary, 1, settings, out=tmp_path, placement="inline")
+    assert swept.results.select("healthy", "overloaded").rows() == [(False, False), (False, True)]
+    print_sweep(swept)
+    assert "For example, with signaling.grant.loss=1, seed=1" in capsys.readouterr().out

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from gridtick.cli.common import Folder, console, errors, progress_display
 from gridtick.models.errors import InputError
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 
 app = typer.Typer()
 
@@ -87,22 +87,13 @@ def log(
     """Prints a run's event log."""
     result = Result(folder)
     from gridtick.inspecting.facts import Span
-    from gridtick.inspecting.log import (
-        check_names,
-        entries,
-        following,
-        in_words,
-        own_names,
-        why_empty,
-    )
+    from gridtick.inspecting.log import chosen, following, in_words, why_empty
 
     entry = None
     with _reading(folder):
         span = Span.parse(start, stop)
-        agents = own_names(result, agent or ())
-        check_names(result, agents, event or ())
-        chosen = entries(result, span, agents, event or ())
-        for entry in filter(following(result, packet), chosen) if packet else chosen:
+        lines = chosen(result, span, agent or (), event or ())
+        for entry in filter(following(result, packet), lines) if packet else lines:
             print(json.dumps(entry) if as_json else in_words(entry))
     if entry is None:
         errors.print(why_empty(result))

@@ -29,7 +29,7 @@ from gridtick.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from gridtick.recording.folder import Result
+    from gridtick.recording.result import Result
 
 app = typer.Typer()
 
@@ -46,7 +46,7 @@ def run(
     realtime: Realtime = False,
 ) -> None:
     """Runs a scenario, and writes its run folder."""
-    from gridtick.recording.folder import fresh_path
+    from gridtick.recording.claiming import fresh_path
     from gridtick.running.runner import run
 
     out = out or fresh_path(Path(scenario).stem)
@@ -80,7 +80,7 @@ def federate(
     trace: Trace = "packets",
 ) -> None:
     """Joins a HELICS federation as its network, and writes a run folder."""
-    from gridtick.recording.folder import fresh_path
+    from gridtick.recording.claiming import fresh_path
     from gridtick.running.runner import federate
 
     out = out or fresh_path(Path(scenario).stem)
@@ -139,7 +139,8 @@ def check(scenario: ScenarioName, sets: Sets = None) -> None:
     radios = {spot.name: spot.kind for spot in plan.layout}
     kinds = Counter(radios.get(name) or re.sub(r"-\d+$", "", name) for name in plan.names)
     lines = [
-        f"{scenario} is valid: {format_time(plan.scenario.duration)}, {len(plan.names):,} agents "
+        f"{scenario} is valid: {format_time(plan.scenario.duration)}, {len(plan.names):,} "
+        f"agent{'s' * (len(plan.names) != 1)} "
         f"({', '.join(f'{count:,} {kind}' for kind, count in kinds.items())})."
     ]
     cut_off = unreachable(plan)

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from gridtick.cli import grid
 from gridtick.cli.common import console
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 
 _UNSURE = "?"
 _LINKS = 3
@@ -24,6 +24,10 @@ def table(first: str, *columns: str) -> Table:
     for column in columns:
         made.add_column(column, justify="right", overflow="fold")
     return made
+
+
+def unfolded_width(shown: Table) -> int:
+    return Measurement.get(console, console.options.update_width(1000), shown).maximum
 
 
 def _counts(stats: dict[str, Any], done: str) -> list[str]:
@@ -63,7 +67,7 @@ def _print_scope(scope: dict[str, Any]) -> bool:
     for each in (power, packets, flows, links):
         if each.row_count:
             # Wider than the terminal if need be: a figure folded over two lines cannot be read.
-            each.width = Measurement.get(console, console.options.update_width(1000), each).maximum
+            each.width = unfolded_width(each)
             console.print(each, "", crop=False)
     return marked
 
@@ -80,8 +84,8 @@ def print_results(result: Result) -> None:
     where = f"on {run['ray_actors']} Ray actors" if run["ray_actors"] else "inline"
     lines = [
         *summary["verdict"],
-        f"{run['emulated_s']:g} s emulated in {run['wall_s']:.1f} s: {run['agents']:,} agents "
-        f"{where}. Digest {summary['digest']}.",
+        f"{run['emulated_s']:g} s emulated in {run['wall_s']:.1f} s: {run['agents']:,} "
+        f"agent{'s' * (run['agents'] != 1)} {where}. Digest {summary['digest']}.",
     ]
     if paced := run.get("realtime"):
         causes = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in paced["causes"].items())

@@ -5,6 +5,7 @@ from typing import Any
 from gridtick.models.quantiles import LEAST_BEYOND
 
 UNSURE = f"? marks a quantile with fewer than {LEAST_BEYOND} samples beyond it."
+UNARRIVED = "In some runs nothing arrived, so their delay is only the age of what was on its way."
 STUCK = "A stuck packet waited far too long, or never arrived and counts at its age."
 _UNITS = {"ms": "ms", "us": "µs", "s": "s", "m": "m", "mbps": "Mbit/s", "mhz": "MHz", "khz": "kHz"}
 _UNITS |= {"bytes": "bytes", "bits": "bits", "db": "dB", "dbm": "dBm", "ttis": "TTIs"}

@@ -20,7 +20,7 @@ from gridtick.protocol.openflow.ethernet import ip_frame
 from gridtick.protocol.openflow.relayed import RealFrame
 from gridtick.protocol.openflow.translation import Translator
 from gridtick.recording.files import atomic
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 
 _TCP, _PUSH_ACK = 6, 0x18
 _CLIENT_PORT = 49152

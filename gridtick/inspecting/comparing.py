@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from gridtick.inspecting.facts import first, radios
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 from gridtick.scenarios.dotted import flattened
 from gridtick.scenarios.schema.sdn import Sdn
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from gridtick.inspecting.facts import Row, frame
 from gridtick.inspecting.reasons import RadioLink
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 
 _TYPE, _SENDER, _RECEIVER = pl.col("type"), pl.col("sender"), pl.col("receiver")
 _JOINING = ["preamble", "access_response", "connection_request", "connection_setup", "page"]

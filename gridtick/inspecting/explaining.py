@@ -10,11 +10,12 @@ import polars as pl
 from gridtick.figures.script import Scripted, scripted
 from gridtick.inspecting import exchanges, facts
 from gridtick.inspecting.facts import Row, Span, first, ms, short_ms
+from gridtick.inspecting.names import own_names
 from gridtick.inspecting.reasons import OUTCOMES, RadioLink, why
 from gridtick.models.errors import InputError
 from gridtick.models.units import NEVER, parse_time
 from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 
 _CLASSES = ("qos", "best_effort")
 _KEPT = pl.col("outcome").is_in(["delivered", "answered", "in_flight"])
@@ -63,7 +64,8 @@ def _look_up(result: Result, which: str) -> Row:
             f"{which!r} names no packet: write SOURCE:NUMBER (device-3:17), SWITCH:XID for a "
             "Packet-in (switch-0:12), `worst` or `dropped`"
         )
-    name, number = match[1], int(match[2])
+    names = own_names(result)
+    name, number = names.get(match[1], match[1]), int(match[2])
     table, source, count, noun = (
         ("flows", "switch", "xid", "Packet-in")
         if name.startswith("switch-")
@@ -73,7 +75,8 @@ def _look_up(result: Result, which: str) -> Row:
     if row := first(own.filter(pl.col(count) == number)):
         return row
     last = own.select(pl.col(count).max()).collect(engine="streaming").item()
-    hint = f"{name} has none" if last is None else f"the last of {name} is {last}"
+    none = f"{name} has none" if name in names else f"no sender is named {name!r}"
+    hint = none if last is None else f"the last of {name} is {last}"
     raise InputError(f"{result.folder} has no {noun} {which}: {hint}")
 
 

@@ -13,7 +13,7 @@ from gridtick.inspecting.facts import Row, Span, frame
 from gridtick.models.errors import InputError
 from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
 from gridtick.recording.files import atomic, write_csv
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 
 #: The time that decides whether a row is in a span.
 _TIMES = {

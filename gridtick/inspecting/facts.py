@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gridtick.models.errors import InputError
 from gridtick.models.radio.frame import FrameStructure
 from gridtick.models.units import MS, NEVER, parse_time
-from gridtick.recording.folder import LAYOUT, Result
+from gridtick.recording.folder import LAYOUT
+from gridtick.recording.result import Result
 from gridtick.scenarios.build.radio.air import frame_structure
 from gridtick.scenarios.schema.radio import Radio
 

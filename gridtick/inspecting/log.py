@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from gridtick.actors.events import ALWAYS, DETAILS
-from gridtick.inspecting.facts import Row, Span, ms, radios, wired_devices
+from gridtick.inspecting.facts import Row, Span, ms
+from gridtick.inspecting.names import own_names
 from gridtick.models.errors import InputError
 from gridtick.models.units import NEVER
 from gridtick.protocol.catalogue import MESSAGES, OPTIONAL_MESSAGES
 from gridtick.protocol.codec import tag
-from gridtick.recording.folder import EVENTS, Result
+from gridtick.recording.folder import EVENTS
+from gridtick.recording.result import Result
 from gridtick.scenarios.checking import matching
 
 _CARRIERS = ("transmission", "block", "downlink_block", "frame", "application_frame")
@@ -20,9 +22,7 @@ def _matches(name: str, patterns: Sequence[str]) -> bool:
     return not patterns or name in patterns or any(fnmatchcase(name, x) for x in patterns)
 
 
-def entries(
-    result: Result, span: Span, agents: Sequence[str] = (), events: Sequence[str] = ()
-) -> Iterator[Row]:
+def entries(result: Result, span: Span) -> Iterator[Row]:
     path = result.folder / EVENTS
     if not path.exists():  # the run stopped before its first step
         return
@@ -34,49 +34,36 @@ def entries(
                 entry = json.loads(line)
             except ValueError:
                 raise InputError(f"{path}: line {number} is not JSON") from None
-            if (
-                span.start_ns <= entry["time_ns"] < span.stop_ns
-                and _matches(entry["agent"], agents)
-                and _matches(entry["event"], events)
-            ):
+            if span.start_ns <= entry["time_ns"] < span.stop_ns:
                 yield entry
 
 
-def own_names(result: Result, agents: Sequence[str]) -> list[str]:
-    """A radio device may also be named by its place in its group, as in meter-3."""
-    members: dict[str, list[str]] = {}
-    for radio in radios(result) if agents else ():
-        members.setdefault(radio.kind, []).append(radio.name)
-    own = {f"{kind}-{n}": x for kind, names in members.items() for n, x in enumerate(names)}
-    own |= {name: name for names in members.values() for name in names}
-    return [own.get(name, name) for name in agents]
-
-
-def check_names(result: Result, agents: Sequence[str], events: Sequence[str]) -> None:
-    """Or a misspelt name would look like an agent that did nothing."""
+def chosen(
+    result: Result, span: Span, agents: Sequence[str], events: Sequence[str]
+) -> Iterator[Row]:
+    """A name that fits nothing is refused, or it would look like an agent that did nothing."""
     if result.summary["status"] == "complete" and not (result.folder / EVENTS).exists():
         raise InputError(
             f"{result.folder} kept no log; give the sweep a [log], or --trace packets, or run "
             "this folder's scenario.toml"
         )
-    if agents:
-        matching("--agent", agents, _agent_names(result))
+    names = _agents_named(result, agents) if agents else set()
     known = {*ALWAYS, *DETAILS, *map(tag, (*MESSAGES, *OPTIONAL_MESSAGES))}
     if events and result.scenario.keys() & {"agents", "grid"}:  # these log under any name
         known |= {entry["event"] for entry in entries(result, Span())}
     matching("--event", events, known)
+    return (
+        entry
+        for entry in entries(result, span)
+        if (not agents or "*" in agents or entry["agent"] in names)
+        and _matches(entry["event"], events)
+    )
 
 
-def _agent_names(result: Result) -> set[str]:
-    layout, sdn = list(radios(result)), result.scenario.get("sdn")
-    counts = {"medium": sum(radio.kind == "enb" for radio in layout)}
-    names = {"centre", *(radio.name for radio in layout), *result.scenario.get("agents", ())}
-    names |= {entry["agent"] for entry in entries(result, Span())}  # applications' instances too
-    if sdn:
-        counts |= {"switch": result.summary["run"]["switches"], "controller": sdn["controllers"]}
-        names |= {"mind", "standby"} if sdn.get("standby_mind") else {"mind"}
-        names |= {*wired_devices(result)}
-    return names | {f"{kind}-{n}" for kind, count in counts.items() for n in range(count)}
+def _agents_named(result: Result, patterns: Sequence[str]) -> set[str]:
+    """Only the log knows applications' instances."""
+    own = own_names(result) | {entry["agent"]: entry["agent"] for entry in entries(result, Span())}
+    return {own[name] for name in matching("--agent", patterns, own)}
 
 
 def following(result: Result, packet: str) -> Callable[[Row], bool]:
@@ -86,6 +73,8 @@ def following(result: Result, packet: str) -> Callable[[Row], bool]:
             f"--packet: {result.folder} logged no agent in detail; run its scenario.toml with "
             "--set 'log.agents=*', and log.from and log.to to keep the log short"
         )
+    source, colon, number = packet.rpartition(":")
+    packet = own_names(result).get(source, source) + colon + number
     own = [entry for entry in entries(result, Span()) if _names(entry, packet)]
     if not own:
         raise InputError(f"--packet: the log names no packet {packet!r}; an id is like device-3:17")

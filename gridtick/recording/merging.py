@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from gridtick.recording import parquet
-from gridtick.recording.folder import ORDER, scan_parts, shard_of, stretches
+from gridtick.recording.folder import ORDER, scan_parts, shard_mark, stretches
 
 _GROUP_ROWS = 30_000
 
@@ -42,7 +42,7 @@ def _interleaved(paths: Sequence[Path]) -> Iterator[pl.DataFrame]:
     """Each shard's rows are in order, so all up to the earliest end of a part in hand can go."""
     by_shard = defaultdict(list)
     for path in paths:
-        by_shard[shard_of(path)].append(path)
+        by_shard[shard_mark(path)].append(path)
     heads = {x: part for x in map(_read, by_shard.values()) if (part := next(x, None)) is not None}
     noted, source = map(pl.col, ORDER)
     while heads:

@@ -46,7 +46,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return (np.dtype, ("int64",)) if obj is _INT64 else super().reducer_override(obj)
 
 
-def freeze(recorder: Recorder) -> bytes:
+def pickled(recorder: Recorder) -> bytes:
     recorder.tables.flush()
     _Pickler(file := BytesIO(), pickle.HIGHEST_PROTOCOL).dump(recorder)
     return file.getvalue()
@@ -81,7 +81,7 @@ class Recording:
             self.recorder.tables.flush()
 
     def freeze(self) -> Frozen:
-        shards = self.shards.save() if self.shards else [freeze(self.recorder)]
+        shards = self.shards.save() if self.shards else [pickled(self.recorder)]
         self.store.sync()
         return Frozen(shards, self.store, self.spent)
 

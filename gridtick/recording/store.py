@@ -9,7 +9,7 @@ from gridtick.recording.folder import EVENTS, PARTS, part_name
 from gridtick.recording.merging import merge
 
 
-class Piece(NamedTuple):
+class Part(NamedTuple):
     table: str  # or EVENTS
     shard: int | None  # if its rows must be merged with other shards'
     content: bytes
@@ -39,15 +39,15 @@ class Store:
         with (self.folder / EVENTS).open("ab") as file:
             file.truncate(self.log_bytes)
 
-    def write(self, piece: Piece) -> None:
-        if piece.table == EVENTS:
+    def write(self, part: Part) -> None:
+        if part.table == EVENTS:
             with (self.folder / EVENTS).open("ab") as file:
-                self.log_bytes += file.write(piece.content)
+                self.log_bytes += file.write(part.content)
             return
-        names = self.written.setdefault(piece.table, [])
-        name = part_name(piece.table, len(names), piece.shard)
+        names = self.written.setdefault(part.table, [])
+        name = part_name(part.table, len(names), part.shard)
         with atomic(self.folder / PARTS / name) as draft:
-            draft.write_bytes(piece.content)
+            draft.write_bytes(part.content)
         names.append(name)
 
     def sync(self) -> None:

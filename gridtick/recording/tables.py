@@ -14,7 +14,7 @@ from gridtick.protocol import stamps
 from gridtick.recording.folder import EVENTS, ORDER
 from gridtick.recording.ledger import Rows
 from gridtick.recording.log import write_lines
-from gridtick.recording.store import Piece
+from gridtick.recording.store import Part
 from gridtick.recording.summary.ages import Age
 from gridtick.recording.summary.control import CLASSES
 
@@ -25,14 +25,19 @@ def outcome_names(done: str) -> pl.Series:
     return pl.Series([done, *(outcome.name.lower() for outcome in list(Outcome)[1:])])
 
 
-def _discard(piece: Piece) -> None:
+def _nulls(count: int, dtype: type[pl.DataType]) -> pl.Series:
+    """`Series.clear` would run a query, which takes ten times as long."""
+    return pl.Series([None], dtype=dtype).new_from_index(0, count)
+
+
+def _discard(part: Part) -> None:
     pass
 
 
 class Tables:
     """What it encodes goes to `sink`, which is not pickled with it."""
 
-    sink: Callable[[Piece], None] = staticmethod(_discard)
+    sink: Callable[[Part], None] = staticmethod(_discard)
 
     def __init__(self, names: Sequence[str], groups: Sequence[str], parts: dict[int, str]) -> None:
         self.parts = parts
@@ -61,7 +66,7 @@ class Tables:
     def _encode(self, name: str) -> None:
         table, file = pl.concat(self.buffers.pop(name)), BytesIO()
         table.write_ipc(file, compression="lz4")
-        self.sink(Piece(name, self.shard if name == "packets" else None, file.getvalue()))
+        self.sink(Part(name, self.shard if name == "packets" else None, file.getvalue()))
 
     def flush(self) -> None:
         for name in list(self.buffers):
@@ -75,7 +80,7 @@ class Tables:
         if rows.parts.keys() - known and name in self.buffers:
             self._encode(name)
         known.update(rows.parts)
-        zeros, nothing = np.zeros(len(rows), np.int64), pl.Series().clear(len(rows))
+        zeros, nothing = np.zeros(len(rows), np.int64), _nulls(len(rows), pl.Null)
         spent = {
             f"{label}_ns": rows.parts.get(part, zeros) if part in known else nothing
             for part, label in parts.items()
@@ -84,7 +89,7 @@ class Tables:
 
     def add_packets(self, rows: Rows) -> None:
         replies = np.flatnonzero(rows["question_ns"] >= 0)
-        round_trip = pl.Series(dtype=pl.Int64).clear(len(rows))
+        round_trip = _nulls(len(rows), pl.Int64)
         if len(replies):
             round_trip.scatter(replies, (rows["end_ns"] - rows["question_ns"])[replies])
         columns = {
@@ -145,4 +150,4 @@ class Tables:
         if self.sink is not _discard:
             text = StringIO()
             write_lines(text, lines, self.names)
-            self.sink(Piece(EVENTS, None, text.getvalue().encode()))
+            self.sink(Part(EVENTS, None, text.getvalue().encode()))

@@ -21,13 +21,12 @@ from gridtick.actors.kernel.windows import Pacing
 from gridtick.models.errors import HostLost
 from gridtick.models.random import Ints
 from gridtick.recording.recorder import Recorder
-from gridtick.recording.recording import Recording, freeze
-from gridtick.recording.store import Piece
+from gridtick.recording.recording import Recording, pickled
+from gridtick.recording.store import Part
 from gridtick.scenarios.build.plan import Plan
 
 HOSTS_EACH = 4  # recording is at most about a quarter of a run's work
 _PARTING_S = 2.0  # for their last rows, when a run stops early
-_LOST = "a host's records were lost on their way to a recorder"
 
 
 def shards_for(hosts: int, cores: int) -> int:
@@ -35,8 +34,12 @@ def shards_for(hosts: int, cores: int) -> int:
     return ceil(min(hosts, cores) / HOSTS_EACH) if hosts > 1 else 0
 
 
+class RecordsLost(HostLost):
+    """They go with their host, whose death is then the better reason."""
+
+
 class Recorded(NamedTuple):
-    pieces: list[Piece]
+    parts: list[Part]
     cpu_s: float
     saved: bytes = b""
 
@@ -45,8 +48,8 @@ class RecorderShard:
     def load(self, modules: Sequence[usercode.Module], frozen: bytes) -> ActorLocation:
         usercode.provide(modules)  # the log and a learner's table may hold users' objects
         self.recorder: Recorder = pickle.loads(frozen)
-        self.pieces: list[Piece] = []
-        self.recorder.tables.sink = self.pieces.append
+        self.parts: list[Part] = []
+        self.recorder.tables.sink = self.parts.append
         self.counted_s = 0.0
         return location("")
 
@@ -64,19 +67,19 @@ class RecorderShard:
         return self._recorded(), misses
 
     def save(self) -> Recorded:
-        return self._recorded(freeze(self.recorder))
+        return self._recorded(pickled(self.recorder))
 
     def _epoch(self, end_ns: int, refs: list[Any], pacing: Pacing | None = None) -> Epoch:
         self.counted_s = self.counted_s or time.process_time()
         try:
             return Epoch(end_ns, ray.get(refs), pacing=pacing)
         except ObjectLostError:
-            raise HostLost(_LOST) from None
+            raise RecordsLost("a host's records were lost on their way to a recorder") from None
 
     def _recorded(self, saved: bytes = b"") -> Recorded:
-        pieces, self.pieces[:] = self.pieces[:], []
+        parts, self.parts[:] = self.parts[:], []
         before_s, self.counted_s = self.counted_s, time.process_time()
-        return Recorded(pieces, self.counted_s - before_s, saved)
+        return Recorded(parts, self.counted_s - before_s, saved)
 
 
 class Recorders:
@@ -110,7 +113,7 @@ class Recorders:
         whole = recording.recorder
         shards = whole.split([Recorder(self.plan, whole.trace) for _ in range(self.count - 1)])
         loading = {
-            number: actor.load.remote(self.plan.modules, freeze(shard))
+            number: actor.load.remote(self.plan.modules, pickled(shard))
             for number, (actor, shard) in enumerate(
                 zip(self.actors, shards, strict=True), self.first
             )
@@ -151,9 +154,8 @@ class Recorders:
             # The first depends on the others, and would be blamed for their faults.
             others = self.watch.get(dict(later))
             results: list[Recorded] = self.watch.get(dict([first])) + others
-        except HostLost as loss:
-            if str(loss) == _LOST:  # they go with their host, which is the better reason
-                self.watch.call_roll()
+        except RecordsLost:
+            self.watch.call_roll()
             raise
         self.calls = []
         self._write(results)
@@ -162,8 +164,8 @@ class Recorders:
 
     def _write(self, results: Sequence[Recorded]) -> None:
         for each in results:
-            for piece in each.pieces:
-                self.recording.store.write(piece)
+            for part in each.parts:
+                self.recording.store.write(part)
 
     def _salvage(self) -> None:
         with suppress(RayError, OSError):

@@ -11,8 +11,9 @@ from gridtick import compiled
 from gridtick.actors.hosting import cluster, usercode
 from gridtick.models.errors import InputError, RunError
 from gridtick.recording import folder as names
+from gridtick.recording.claiming import Copier, claimed, locked
 from gridtick.recording.files import atomic, write_csv, write_json
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.fates import Summary
 from gridtick.running.federating.broker import find_broker
@@ -103,7 +104,7 @@ def resume(
     options = Options(placement, workers, address, summary["run"]["trace"], realtime)
     options = options.for_this_process()
     compiled.warn_once()
-    with names.locked(folder):
+    with locked(folder):
         if Result(folder).summary["status"] != "complete":  # it may have ended before the lock
             if not Result(folder).scenario:
                 raise InputError(f"{folder} was stopped before it had its scenario; run it again")
@@ -143,7 +144,7 @@ def run_loaded(
     scratch = TemporaryDirectory(prefix="gridtick-run-") if out is None else None
     folder = Path(scratch.name if scratch else out or "")
     runner = Runner(outline, options, folder, progress)
-    with names.claimed(folder):
+    with claimed(folder):
         with runner.reporting_failure():
             runner.write_scenario()
             runner.run()
@@ -159,8 +160,14 @@ class Runner:
         self.plan = outline.plan
         self.options = options
         self.folder = folder
-        self.progress = progress
+        self._progress = progress
         self.driver: Driver | None = None
+
+    def progress(self, stage: str, done: float, total: float) -> None:
+        try:
+            self._progress(stage, done, total)
+        except OSError as error:  # or the run's folder would get the blame
+            raise RunError(f"the run's progress cannot be shown: {error}") from error
 
     def _about(self) -> Summary:
         return {
@@ -184,7 +191,7 @@ class Runner:
     def write_scenario(self) -> None:
         try:
             self._write_summary("interrupted", {})
-            copier = names.Copier(self.folder)
+            copier = Copier(self.folder)
             for name, module in sources.files(self.plan.modules).items():
                 copier.keep(name, module.path, module.source)
             tree = loading.map_paths(loading.as_tree(self.plan.scenario), copier)

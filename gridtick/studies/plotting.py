@@ -98,8 +98,11 @@ def plot_sweep(
     ]
     shown = means.filter(pl.col("metric").is_in(list(metrics)))
     notes = [f"{seeds_note(shown['seeds'].to_list())}."]
-    if any(metrics.values()):
+    unarrived = shown["none_arrived_rate"].sum()
+    if any(metrics.values()) and (lossy or not unarrived):
         notes.append(LOSSY if lossy else LOSSLESS)
+    if unarrived:
+        notes += wrap(words.UNARRIVED, _NOTE_WIDTH)
     notes += [line for remark in remarks for line in wrap(remark, _NOTE_WIDTH)]
     if shown["unsure"].any():
         notes.append(words.UNSURE)

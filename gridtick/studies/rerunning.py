@@ -1,7 +1,8 @@
 """A sweep keeps only a point's summary. Its rows come from running it again."""
 
 from gridtick.models.errors import InputError, RunError
-from gridtick.recording.folder import SCENARIO, Result
+from gridtick.recording.folder import SCENARIO
+from gridtick.recording.result import Result
 from gridtick.running.runner import Progress, run
 from gridtick.scenarios.schema.loading import users_classes
 from gridtick.studies.sweeping import MARKER

@@ -14,8 +14,10 @@ from gridtick.actors.hosting import usercode
 from gridtick.actors.hosting.cluster import check_kept, check_reachable, ray_at
 from gridtick.models.errors import InputError, RunError
 from gridtick.models.units import parse_time
+from gridtick.recording.claiming import locked
 from gridtick.recording.files import write_json
-from gridtick.recording.folder import DRAFTS, INPUTS, Result, locked
+from gridtick.recording.folder import DRAFTS, INPUTS
+from gridtick.recording.result import Result
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.statistics import Statistics
 from gridtick.running.options import Options, local_cores
@@ -305,12 +307,14 @@ def _tabulate(
         error = missing.get(point.folder, point).error  # equal scenarios share a run
         status = "missing" if error is None else "failed"
         row = {**point.cells, "seed": point.seed, "status": status, "ok": False, "error": error}
+        row |= {"folder": None, "verdict": None}
         if result := point.result():
             unmet = [line for line in result.summary["verdict"] if line.startswith("Expectation")]
             troubles = result.summary["troubles"]
             row |= {"ok": result.ok and not troubles, "error": " ".join(troubles + unmet) or None}
             notes.update(result.summary["notes"])
             row |= {"folder": point.folder.relative_to(folder).as_posix()}
+            row |= {"verdict": next(iter(result.summary["verdict"]), None)}
             row |= {
                 key: " ".join(value) if isinstance(value, list) else value
                 for key, value in flattened(result.summary).items()

@@ -49,6 +49,15 @@ def cells(values: Sequence[Any]) -> list[Any]:
     ]
 
 
+def _none_arrived(stream: str) -> pl.Expr:
+    """1 if its delay is only the age of those in flight, which may be too young to be stuck."""
+    waiting, dropped, offered = (
+        pl.col(f"{stream}.{x}") for x in ("in_flight", "dropped", "offered")
+    )
+    none = (waiting > 0) & (waiting + dropped == offered)
+    return none.cast(pl.Float64).alias(f"{stream}.none_arrived_rate")
+
+
 def results_table(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
     table = grid.with_rates(pl.DataFrame(rows, infer_schema_length=None))
     zeros = [
@@ -69,7 +78,7 @@ def results_table(rows: Sequence[dict[str, Any]]) -> pl.DataFrame:
         .add(pl.col(f"{x}.stuck_rate"))
         .alias(f"{x}.lost_or_stuck_rate")
         for x in streams
-    )
+    ).with_columns(map(_none_arrived, streams))
     return table.with_columns(
         (pl.col(f"{kind}.lost") / pl.col(f"{kind}.count")).fill_nan(None).alias(f"{kind}.loss_rate")
         for kind in sent
@@ -116,6 +125,7 @@ class SweepResult:
         means = (
             means.join(self.losses, same, "left", maintain_order="left")
             .join(self.stuck, same, "left", maintain_order="left")
+            .join(self._rates("none_arrived_rate"), same, "left", maintain_order="left")
             .join(self._unsure(), same, "left", maintain_order="left")
             .with_columns(pl.col("unsure").fill_null(False))
         )
@@ -177,14 +187,13 @@ class SweepResult:
         if key is None or self.results[key].n_unique() > 20:  # the pairs grow with the square
             return None
         table = _within_shares(intervals.differences(self.values, key, others), -1)
+        marks = "loss_rate", "stuck_rate", "none_arrived_rate", "unsure", *self.grid_rates
         for side in ("first", "second"):
             own = self.means.select(
                 *others,
                 "metric",
                 pl.col(key).alias(side),
-                pl.col("loss_rate", "stuck_rate", "unsure", *self.grid_rates).name.prefix(
-                    f"{side}_"
-                ),
+                pl.col(*marks).name.prefix(f"{side}_"),
             )
             table = table.join(own, [side, *others, "metric"], "left", maintain_order="left")
         return table
@@ -226,7 +235,9 @@ class SweepResult:
         if len(names) > 1 and not self.results["healthy"].any():
             return ["No run is healthy."]
         rest = [f"and {len(names) - most:,} more"] * (len(names) > most)
-        return [f"Not healthy: {'; '.join(names[:most] + rest)}."] * bool(names)
+        if len(names) > 1:
+            return ["Not healthy:", *(f"  {name}" for name in names[:most] + rest)]
+        return [f"Not healthy: {name}." for name in names]
 
     def write(self) -> None:
         from gridtick.studies.plotting import plot_sweep

@@ -12,7 +12,8 @@ from gridtick.models.sdn import training
 from gridtick.models.sdn.training import Policy
 from gridtick.models.units import SECOND
 from gridtick.recording.files import write_csv
-from gridtick.recording.folder import SUMMARY, Result
+from gridtick.recording.folder import SUMMARY
+from gridtick.recording.result import Result
 from gridtick.running.preflight import checked_plan
 from gridtick.running.runner import Progress, Source, silent
 from gridtick.scenarios.build import learning

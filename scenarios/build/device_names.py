@@ -1,4 +1,4 @@
-"""The ways in which `on` can name a device."""
+"""The ways in which a scenario can name a device."""
 
 from collections.abc import Mapping, Sequence
 

@@ -10,6 +10,7 @@ from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.sdn.outside_flows import OutsideFlows
 from gridtick.protocol.stamps import CORE_EGRESS
 from gridtick.scenarios.build import custom, senders, wired_devices
+from gridtick.scenarios.build.device_names import DeviceNames
 from gridtick.scenarios.build.grid import add_grid
 from gridtick.scenarios.build.grid_facts import grid_facts
 from gridtick.scenarios.build.helics import name_endpoints
@@ -96,7 +97,7 @@ def outline_of(scenario: Scenario) -> Outline:
     if sdn:  # found now, or a real-time run would stall at its first Packet-in
         sdn.routes.towards(sdn.switches[sdn.placed.centre].id, frozenset())
     if scenario.log:
-        ask_for_details(plan, scenario.log)
+        ask_for_details(plan, scenario.log, DeviceNames(devices))
     for agent in plan.world.agents:
         if not outline.bare_site(agent):
             plan.world.set_timer(0, agent, "start")

@@ -13,7 +13,8 @@ from gridtick.inspecting import facts
 from gridtick.inspecting.report import maps, splits
 from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
 from gridtick.recording.files import atomic
-from gridtick.recording.folder import REPORT, SCENARIO, Result
+from gridtick.recording.folder import REPORT, SCENARIO
+from gridtick.recording.result import Result
 
 _MOST_EVENTS = 200
 _MOST_WINDOW_ROWS = 1000  # 200 windows of 200 groups would be 40,000

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gridtick.figures.words import percent
+from gridtick.models.units import MS, format_time
 from gridtick.recording.summary import links
 from gridtick.recording.summary.control import CLASSES
 from gridtick.recording.summary.fates import NO_ROOM, Summary
@@ -142,7 +143,7 @@ def _starved_receivers(name: str, fates: Summary, where: str) -> _Found:
 def _delays(what: str, fates: Summary, where: str) -> _Found:
     if fates.get("deadline_ms") is not None and fates["miss_rate"]:
         missed = f"{percent(fates['miss_rate'], 3)} of {what}{where} missed"
-        words = f"{missed} their {fates['deadline_ms']:g} ms deadline."
+        words = f"{missed} their {format_time(round(fates['deadline_ms'] * MS))} deadline."
         yield "late", _DELAYED * _late(fates) / fates["offered"], words
     stuck = fates["stuck"]
     if stuck["finished"] and fates.get("deadline_ms") is None:  # or else they are told as late

@@ -7,7 +7,7 @@ import polars as pl
 
 from gridtick.models.radio.analysis import beta_m_1
 from gridtick.models.radio.channel import RB_HZ
-from gridtick.recording.folder import Result
+from gridtick.recording.result import Result
 from gridtick.studies import intervals
 from gridtick.studies.papers import dmq_claims as paper
 from gridtick.studies.papers.study import Bench, Findings, Metric, PaperFigure, PaperTable, Runs

@@ -1,0 +1,119 @@
+"""Makes a run folder, for one writer, without overwriting anything."""
+
+import fcntl
+import os
+import shutil
+import tokenize
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from io import BytesIO
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gridtick.models.errors import InputError
+from gridtick.recording.folder import DRAFTS, EVENTS, INPUTS, LAYOUT, PARTS, SCENARIO, SUMMARY
+from gridtick.recording.result import Result
+
+if TYPE_CHECKING:
+    pass
+
+
+def fresh_path(stem: str) -> Path:
+    """A name under runs/ that nothing has yet."""
+    first = f"{stem}-{datetime.now():%Y%m%d-%H%M%S}"
+    paths = (Path("runs", first if n == 1 else f"{first}-{n}") for n in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+@contextmanager
+def locked(folder: Path, file: str | None = None) -> Iterator[None]:
+    """One writer at a time. The lock goes when its process does, however that ends.
+
+    It is on the folder itself, or on a `file` in it, which NFS can lock too.
+    """
+    handle = os.open(folder / file, os.O_RDWR) if file else os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another gridtick is still writing to {folder}") from None
+        except OSError:  # a file system that has no such lock can still be written to
+            pass
+        yield
+    finally:
+        os.close(handle)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Makes the folder. One that holds anything is refused, so that nothing is overwritten."""
+    new = not folder.exists()
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(folder))
+            if _never_began(folder):
+                _clear(folder)
+            if any(folder.iterdir()):
+                raise InputError(
+                    f"{folder} is not empty; choose another folder, so that nothing is lost"
+                )
+            (folder / SCENARIO).touch(exist_ok=False)
+        except OSError as error:
+            raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        try:
+            yield
+        except InputError:  # nothing has run, so the same command can be given again
+            if new:
+                shutil.rmtree(folder)
+            else:
+                _clear(folder)
+            raise
+
+
+def _never_began(folder: Path) -> bool:
+    """Whether it holds only what a run writes before its scenario, without which none resumes."""
+    found = {path.name for path in {*folder.iterdir()} - {*folder.glob(DRAFTS)}}
+    if SCENARIO not in found or (folder / SCENARIO).stat().st_size:
+        return False
+    try:
+        return found == {SCENARIO} or (
+            found <= {SCENARIO, SUMMARY, INPUTS} and Result(folder).summary["status"] != "complete"
+        )
+    except InputError:  # the files are somebody else's
+        return False
+
+
+def _clear(folder: Path) -> None:
+    """In the reverse of the order of writing, so that a kill leaves what `_never_began` knows."""
+    for name in (PARTS, INPUTS):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for path in (*folder.glob(DRAFTS), *(folder / n for n in (LAYOUT, EVENTS, SUMMARY, SCENARIO))):
+        path.unlink(missing_ok=True)
+
+
+class Copier:
+    """Copies each input file into the folder once, and gives its new path."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.copies: dict[str, str] = {}
+
+    def keep(self, name: str, path: str, source: str) -> None:
+        """A module that a user's file imports, which must stand beside it under its own name."""
+        copy = self.folder / INPUTS / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_text(source, tokenize.detect_encoding(BytesIO(source.encode()).readline)[0])
+        self.copies[path] = f"{INPUTS}/{name}"
+
+    def __call__(self, path: str) -> str:
+        if path not in self.copies:
+            name = Path(INPUTS, Path(path).name)
+            if (self.folder / name).exists():
+                name = name.with_name(f"{len(self.copies)}-{name.name}")
+            (self.folder / name.parent).mkdir(exist_ok=True)
+            shutil.copyfile(path, self.folder / name)
+            self.copies[path] = name.as_posix()
+        return self.copies[path]
