@@ -29,8 +29,15 @@ def fetch_item(items: object, place: int) -> None:
     """The object at that place in a list, if the list is that long."""
 
 
-def fetch_items(items: object) -> None:
-    """A list's array of items."""
+def fetch_value(values: "memoryview[int]", place: int) -> None:
+    pass
+
+
+def untrack_unless(thing: object, part: object) -> None:
+    """Hides `thing` from the cycle collector, unless `part` could lead back to it.
+
+    Freeing an object that the collector knows of fetches its two neighbours in a chain.
+    """
 
 
 def join_pages(start: int, size: int) -> None:

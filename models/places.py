@@ -3,6 +3,7 @@
 
 from typing import final
 
+from gridtick.models.cache import fetch_value
 from gridtick.models.integers import Integers
 
 _SPREAD = 2654435761  # 2^32 over the golden ratio (Knuth, TAOCP 6.4)
@@ -43,6 +44,11 @@ class Places:
         entry: int = self._table.values[_slot(self._table, id)]
         return (entry & _PLACE_MASK) - 1
 
+    def fetch(self, id: int) -> None:
+        """Has the CPU fetch what `find` will read."""
+        if self._table is not None:
+            fetch_value(self._table.values, _home(self._table, id))
+
     def of(self, id: int) -> int:
         place = self.find(id)
         if place < 0:
@@ -64,9 +70,13 @@ class Places:
         return table
 
 
+def _home(table: Integers, id: int) -> int:
+    return (id * _SPREAD & _LOW_32) * table.size >> 32
+
+
 def _slot(table: Integers, id: int) -> int:
     """Where that id is, or would go."""
-    slot: int = (id * _SPREAD & _LOW_32) * table.size >> 32
+    slot = _home(table, id)
     while table.values[slot] and table.values[slot] >> _PLACE_BITS != id:
         slot = slot + 1 if slot + 1 < table.size else 0
     return slot

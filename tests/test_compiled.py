@@ -1,12 +1,15 @@
 """Compiled and uncompiled are one program, and a build never runs beside other source."""
 
 import copy
+import gc
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import msgpack
@@ -17,6 +20,7 @@ from support import run_inline
 
 import gridtick
 from gridtick import compiled
+from gridtick.actors.kernel.calendar import Timer
 from gridtick.models.places import Places
 from gridtick.protocol import packets, radio
 from gridtick.protocol.catalogue import MESSAGES
@@ -153,6 +157,29 @@ def test_places_answers_as_a_list_does(ids):
         assert {places.find(id) for id in {*range(300)} - {*ids}} == {-1}
         with pytest.raises(KeyError):
             places.of(31)
+
+
+@needs_a_build
+def test_the_c_compiler_drops_no_fetch():
+    package, checked = Path(gridtick.__file__).parent, 0
+    for library in (package / "_built").glob("gridtick.[!_]*.so"):
+        source = package.joinpath(*library.name.split(".")[1:-2]).with_suffix(".py").read_text()
+        if calls := re.findall(r"^ +fetch(_\w+)?\(", source, re.M):
+            code = subprocess.check_output(["objdump", "-d", library], text=True)
+            assert len(re.findall(r"\t(prefetch|prfm)", code)) >= len(calls), library.name
+            checked += 1
+    assert checked
+
+
+def test_a_cycle_through_a_timers_data_is_collected():
+    class Data:
+        pass
+
+    data = Data()
+    data.timer, alive = Timer(0, "wake", data, 0), weakref.ref(data)
+    del data
+    gc.collect()
+    assert alive() is None
 
 
 def test_a_users_fractions_are_not_cut():

@@ -24,7 +24,7 @@ from gridtick.models.integers import Integers
 
 _LINE_BYTES = 64
 _HUGE_PAGE_BYTES = 2 << 20
-_LEAST_AGENTS = 100  # fewer stay in the cache anyway
+_LEAST_AGENTS = 300  # fewer stay in the cache anyway
 _STEP = 2  # events between the stages of a fetch, each of which reads what the last has brought
 # An agent's entry in the index: where its own lines start and stop, and likewise for those that
 # another agent keeps about it.
@@ -64,7 +64,7 @@ class Footprints:
             join_pages(page * _HUGE_PAGE_BYTES, _HUGE_PAGE_BYTES)
 
     def ahead_of_delivery(self, deliveries: list[Delivery], place: int) -> None:
-        fetch_item(deliveries, place + 4 * _STEP)
+        fetch_item(deliveries, place + 5 * _STEP)
         if place + 3 * _STEP < len(deliveries):
             delivery = deliveries[place + 3 * _STEP]
             fetch(self._index_at + 8 * 4 * delivery.receiver)
@@ -83,7 +83,7 @@ class Footprints:
                 self._fetch_lines(4 * delivery.subject + _KEPT)
 
     def ahead_of_timer(self, timers: list[Timer], place: int) -> None:
-        fetch_item(timers, place + 4 * _STEP)
+        fetch_item(timers, place + 5 * _STEP)
         if place + 3 * _STEP < len(timers):
             fetch(self._index_at + 8 * 4 * timers[place + 3 * _STEP].agent)
         if place + 2 * _STEP < len(timers):

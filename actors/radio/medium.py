@@ -9,13 +9,14 @@ from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.kernel.context import Context, Link
 from gridtick.models.cache import fetch_item
 from gridtick.models.errors import CausalityError
+from gridtick.models.integers import Integers
 from gridtick.models.places import Places
 from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.sinr import Air
 from gridtick.protocol.codec import Message
 from gridtick.protocol.radio import Block, Carrier, DownlinkBlock, Interference, Transmission
 
-Bits = int  # of any number, where compiled code has 64 for an `int`
+_WORD_BITS = 62  # neighbours for each number, which compiled code holds in 64 bits with a sign
 
 
 @final
@@ -42,17 +43,28 @@ class Band:
         self.rows = Places(senders)
         self.columns = Places(receivers)
         self.neighbours: list[Link] = []
-        self.hearers: dict[int, Bits] = {}  # by sender: a bit for each neighbour that hears it
+        #: For each word of neighbours, by row: a bit for each of them that hears that sender.
+        self.hearers: list[Integers] = []
         self.heard: list[HeardTransmission] = []
         self.foreign: list[Interference] = []
+        self.clashes = Integers()  # kept, so that no slot need make one
 
     def add_neighbour(self, link: Link, audible: Iterable[int]) -> None:
         """With those of this site's senders that it hears."""
-        bit: Bits = 1
-        bit <<= len(self.neighbours)
+        bit: int = 1
+        bit <<= len(self.neighbours) % _WORD_BITS
+        if bit == 1:
+            self.hearers.append(Integers(bytes(8 * self.rows.count)))
         for sender in audible:
-            self.hearers[sender] = self.hearers.get(sender, 0) | bit
+            self.hearers[-1].values[self.rows.of(sender)] |= bit
         self.neighbours.append(link)
+
+    def hearing(self, word: int) -> int:
+        """Which of that word's neighbours hear any of this slot's senders."""
+        table, hearers = self.hearers[word], 0
+        for heard in self.heard:
+            hearers |= table.values[self.rows.of(heard.sender)]
+        return hearers
 
     def signals(self) -> Interference:
         signals = Interference(self.carrier, [], [], [])
@@ -72,14 +84,31 @@ class Band:
             row, column = self.rows.of(heard.sender), self.columns.of(heard.transmission.receiver)
             for group in groups:
                 air.add(row, group, len(groups) if self.uplink else 1, column)
-        for signals in self.foreign:
-            for place in range(len(signals.senders)):
-                if air.in_use(signals.groups[place]):
-                    row = self.rows.of(signals.senders[place])
-                    air.add(row, signals.groups[place], signals.shares[place], -1)
+        clashes = self._clashes()
+        for at in range(0, clashes.size, 3):
+            row = self.rows.of(clashes.values[at])
+            air.add(row, clashes.values[at + 1], clashes.values[at + 2], -1)
         efficiencies = air.efficiencies(fading_block)
         air.clear()
         return efficiencies
+
+    def _clashes(self) -> Integers:
+        """The sender, group and share of each neighbour's signal on a group that is in use here.
+
+        They are gathered first, so that their rows are fetched from memory all at once.
+        """
+        clashes = self.clashes
+        clashes.size = 0
+        for signals in self.foreign:
+            for place in range(len(signals.senders)):
+                group: int = signals.groups[place]
+                if self.air.in_use(group):
+                    at = clashes.extend_by(3)
+                    clashes.values[at] = signals.senders[place]
+                    clashes.values[at + 1] = group
+                    clashes.values[at + 2] = signals.shares[place]
+                    self.rows.fetch(clashes.values[at])
+        return clashes
 
 
 class Medium(Agent):
@@ -97,9 +126,15 @@ class Medium(Agent):
         self.group_bytes = group_bytes
         self.fading_slots = fading_slots  # the length of a fading block; 0: no fading
         self.bands: dict[int, Band] = {}
-        self.receivers: dict[int, Link] = {}
+        self.receivers = Places([])
+        self.links: list[Link] = []  # to each of those
         self.cuts: set[tuple[int, int]] = set()
         self.exchange_ns = 0
+
+    def reach(self, receiver: int, latency_ns: int) -> None:
+        if self.receivers.find(receiver) < 0:
+            self.receivers.add(receiver)
+            self.links.append(self.context.connect(receiver, "air", latency_ns))
 
     def on_message(self, now: int, sender: int, message: Message) -> None:
         if type(message) is Transmission:
@@ -135,19 +170,20 @@ class Medium(Agent):
             if band.neighbours:
                 self.context.set_timer(now, "exchange", band.carrier)
             self.context.set_timer(now + self.exchange_ns, "deliver", band.carrier)
+        band.rows.fetch(sender)
+        band.columns.fetch(transmission.receiver)
+        self.receivers.fetch(transmission.receiver)
         band.heard.append(HeardTransmission(sender, transmission, self.context.cause()))
 
     def _exchange(self, band: Band) -> None:
-        hearers: Bits = 0
-        for heard in band.heard:
-            if heard.transmission.groups:
-                hearers |= band.hearers.get(heard.sender, 0)
-        signals = band.signals()
-        flags: bytes = hearers.to_bytes(len(band.neighbours) // 8 + 1, "little")
         for place in range(len(band.neighbours)):
-            fetch_item(band.neighbours, place + 4)
-            eight: int = flags[place // 8]
-            if eight >> place % 8 & 1:
+            fetch_item(band.neighbours, place)
+        signals = band.signals()
+        hearers = 0
+        for place in range(len(band.neighbours)):
+            if place % _WORD_BITS == 0:
+                hearers = band.hearing(place // _WORD_BITS)
+            if hearers >> place % _WORD_BITS & 1:
                 band.neighbours[place].send(signals)
 
     def _hear_neighbour(self, signals: Interference) -> None:
@@ -159,6 +195,8 @@ class Medium(Agent):
         fading_block = -1
         if self.fading_slots:
             fading_block = now // self.slot_ns // self.fading_slots * len(Carrier) + band.carrier
+        for heard in band.heard:
+            fetch_item(self.links, self.receivers.find(heard.transmission.receiver))
         efficiencies = band.efficiencies(fading_block)
         self.context.note_use(now - now % self.slot_ns, band.carrier, len(efficiencies))
         place = 0
@@ -188,6 +226,6 @@ class Medium(Agent):
                 sent.first_end, sent.packets, sent.header,
             )  # fmt: skip
         self.context.set_cause(heard.cause)
-        link = self.receivers[sent.receiver]
+        link = self.links[self.receivers.of(sent.receiver)]
         link.subject = heard.sender if band.uplink else -1
         link.send(block)

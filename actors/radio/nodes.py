@@ -205,7 +205,7 @@ class BaseStation(RadioNode):
             self.connections.start(now)
 
     def footprint(self) -> list[object]:
-        own: list[object] = [self, self.context]
+        own = super().footprint()
         return own if self.uplink_receiver is None else own + self.uplink_receiver.footprint()
 
     def footprints_about(self) -> dict[int, list[object]]:

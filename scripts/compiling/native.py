@@ -10,7 +10,10 @@ cdef extern from "Python.h":
     #ifndef GRIDTICK_NATIVE
     #define GRIDTICK_NATIVE
     #ifdef __GNUC__
-    #define gt_fetch(address) __builtin_prefetch((const void *)(size_t)(address))
+    /* Without the empty asm, GCC finds that a function which only fetches does nothing, and
+       drops each call to it. */
+    #define gt_fetch(address) \\
+        ({ __builtin_prefetch((const void *)(size_t)(address)); __asm__ volatile(""); })
     #else
     #define gt_fetch(address) ((void)(address))
     #endif
@@ -22,6 +25,9 @@ cdef extern from "Python.h":
     #define gt_join_pages(start, size) ((void)0)
     #endif
     #define gt_fetching() 1
+    #define gt_fetch_value(values, place) gt_fetch((size_t)(values).data + 8 * (place))
+    #define gt_untrack_unless(thing, part) \\
+        (PyType_IS_GC(Py_TYPE(part)) ? (void)0 : PyObject_GC_UnTrack(thing))
     #define gt_address_of(thing) ((long long)(size_t)(thing))
     #define gt_size_of(thing) ((long long)Py_TYPE(thing)->tp_basicsize)
     #define gt_has(items, place) \\\\
@@ -34,14 +40,12 @@ cdef extern from "Python.h":
         while (address < end) gt_fetch(*address++);
     }
     static inline void gt_fetch_object(PyObject *thing) {
-        gt_fetch(thing);
-        gt_fetch((size_t)thing + 64);
+        gt_fetch((size_t)thing - 16); /* the cycle collector's header */
+        gt_fetch((size_t)thing + 32);
+        gt_fetch((size_t)thing + 96);
     }
     static inline void gt_fetch_item(PyObject *items, long long place) {
         if (gt_has(items, place)) gt_fetch_object(PyList_GET_ITEM(items, place));
-    }
-    static inline void gt_fetch_items(PyObject *items) {
-        if (gt_has(items, 0)) gt_fetch(((PyListObject *)items)->ob_item);
     }
     /* A message is hidden from the cycle collector, so its lists can be too. Freeing a list that
        the collector knows of would fetch its two neighbours in the collector's chain. */
@@ -109,7 +113,8 @@ cdef extern from "Python.h":
     void fetch_each "gt_fetch_each"(long long table, long long count)
     void fetch_object "gt_fetch_object"(object thing)
     void fetch_item "gt_fetch_item"(object items, long long place)
-    void fetch_items "gt_fetch_items"(object items)
+    void fetch_value "gt_fetch_value"(const long long[::1] values, long long place)
+    void untrack_unless "gt_untrack_unless"(object thing, object part)
     void join_pages "gt_join_pages"(long long start, long long size)
     long long address_of "gt_address_of"(object thing)
     long long size_of "gt_size_of"(object thing)

@@ -5,6 +5,7 @@ from typing import Annotated, final
 
 from pydantic import Field
 
+from gridtick.models.cache import fetch_item
 from gridtick.models.radio.cell import Cell, User
 from gridtick.models.radio.scheduling import Decision, Scheduler
 
@@ -97,6 +98,8 @@ class ProportionalFair(Scheduler):
         scale: float = self.scale
         groups: int = len(cell.free)
         most = min(groups, cell.grants)
+        for user in cell.waiting:
+            fetch_item(averages, user.index)
         # A user's average changes only when it is served, so nobody else's rank does.
         bids: list[Bid] = []
         for place in range(len(cell.waiting)):

@@ -108,8 +108,7 @@ class Linker:
 
     def over_the_air(self, medium: Medium, sender: RadioNode, receiver: RadioNode) -> Link:
         leg_ns = (self.frame.slot_ns - medium.exchange_ns) // 2
-        if receiver.id not in medium.receivers:
-            medium.receivers[receiver.id] = medium.context.connect(receiver.id, "air", leg_ns)
+        medium.reach(receiver.id, leg_ns)
         if sender.id not in self.to_air:
             self.to_air[sender.id] = sender.context.connect(medium.id, "air", leg_ns)
         return self.to_air[sender.id]

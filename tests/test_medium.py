@@ -1,0 +1,70 @@
+"""A medium on its own, among agents that only listen."""
+
+from random import Random
+
+import numpy as np
+import pytest
+from support import MS
+
+from gridtick.actors.kernel.agent import Agent
+from gridtick.actors.kernel.context import Context
+from gridtick.actors.kernel.loop import Kernel
+from gridtick.actors.kernel.world import World
+from gridtick.actors.radio.medium import Band, Medium
+from gridtick.models.radio.frame import TimeGrid
+from gridtick.models.radio.sinr import Air
+from gridtick.protocol.codec import NO_CAUSE, encode
+from gridtick.protocol.radio import Block, Carrier, Interference, Transmission
+
+UP = Carrier.ACCESS.value
+OWN, STATIONS = [907, 903, 905], [2, 1]
+#: By sender, and then by station.
+SNR = {800: [6, 1], 907: [30, 2], 903: [4, 60], 905: [1, 1], 950: [100, 8]}
+
+
+class Listener(Agent):
+    def __init__(self, id):
+        super().__init__(Context(id, f"listener-{id}", 1))
+        self.heard = []
+
+    def on_message(self, now, sender, message):
+        self.heard.append(message)
+
+
+def sending(sender, station, groups):
+    return MS // 4, sender, Transmission(UP, station, 0, groups, 0, 1, 1, [])
+
+
+def one_slot(messages, audible=()):
+    """`audible` has the senders that each neighbour hears. Returns the stations, then those."""
+    medium = Medium(Context(0, "medium", 1), MS, 100.0, 0)
+    medium.exchange_ns = MS // 2
+    keys = np.arange(len(SNR), dtype=np.uint64)
+    air = Air(np.array([*SNR.values()], float), keys, keys[:2])
+    band = medium.bands[UP] = Band(Carrier.ACCESS, TimeGrid(MS, [0]), air, [*SNR], STATIONS)
+    for station in (1, 2, 1):
+        medium.reach(station, MS // 4)
+    for id, senders in enumerate(audible, 3):
+        band.add_neighbour(medium.context.connect(id, "air", MS // 2), senders)
+    listeners = [Listener(id) for id in (*STATIONS, *range(3, 3 + len(audible)))]
+    envelopes = [(who, 1, 0, due, 0, NO_CAUSE, encode(body)) for due, who, body in messages]
+    world = World([Transmission, Interference, Block], [medium, *listeners], envelopes)
+    Kernel(world, {}, False).run(2 * MS)
+    return listeners
+
+
+@pytest.mark.parametrize("count", [1, 62, 63, 130])
+def test_only_the_neighbours_that_hear_a_sender_are_told(count):
+    rng = Random(count)
+    audible = [rng.sample(OWN, rng.choice([1, 1, 2])) for _ in range(count - 1)] + [[907]]
+    _, _, *neighbours = one_slot([sending(907, 2, [0]), sending(903, 1, [1])], audible)
+    assert [len(each.heard) for each in neighbours] == [each != [905] for each in audible]
+
+
+def test_a_neighbours_signal_counts_on_its_own_group_with_its_share_of_the_power():
+    foreign = Interference(UP, [800, 950, 950, 800], [0, 1, 7, 1], [2, 2, 2, 2])
+    messages = [sending(907, 2, [0]), sending(903, 1, [1]), (3 * MS // 4, 700, foreign)]
+    (first,), (second,) = (station.heard for station in one_slot(messages))
+    assert (first.sender, second.sender) == (907, 903)
+    assert 10 ** (first.sinr_db / 10) == pytest.approx(30 / (1 + 6 / 2))
+    assert 10 ** (second.sinr_db / 10) == pytest.approx(60 / (1 + 8 / 2 + 1 / 2))
