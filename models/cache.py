@@ -37,6 +37,7 @@ def untrack_unless(thing: object, part: object) -> None:
     """Hides `thing` from the cycle collector, unless `part` could lead back to it.
 
     Freeing an object that the collector knows of fetches its two neighbours in a chain.
+    WARNING: `thing` must never be given another part.
     """
 
 

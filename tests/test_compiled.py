@@ -160,13 +160,15 @@ def test_places_answers_as_a_list_does(ids):
 
 
 @needs_a_build
+@pytest.mark.skipif(not shutil.which("objdump"), reason="objdump is not installed")
 def test_the_c_compiler_drops_no_fetch():
     package, checked = Path(gridtick.__file__).parent, 0
     for library in (package / "_built").glob("gridtick.[!_]*.so"):
         source = package.joinpath(*library.name.split(".")[1:-2]).with_suffix(".py").read_text()
         if calls := re.findall(r"^ +fetch(_\w+)?\(", source, re.M):
+            wanted = sum(3 if kind in ("_item", "_object") else 1 for kind in calls)
             code = subprocess.check_output(["objdump", "-d", library], text=True)
-            assert len(re.findall(r"\t(prefetch|prfm)", code)) >= len(calls), library.name
+            assert len(re.findall(r"\t(prefetch|prfm)", code)) >= wanted, library.name
             checked += 1
     assert checked
 

@@ -26,8 +26,9 @@ cdef extern from "Python.h":
     #endif
     #define gt_fetching() 1
     #define gt_fetch_value(values, place) gt_fetch((size_t)(values).data + 8 * (place))
+    #define gt_tracks(thing) PyType_IS_GC(Py_TYPE(thing))
     #define gt_untrack_unless(thing, part) \\
-        (PyType_IS_GC(Py_TYPE(part)) ? (void)0 : PyObject_GC_UnTrack(thing))
+        (gt_tracks(thing) && !gt_tracks(part) ? PyObject_GC_UnTrack(thing) : (void)0)
     #define gt_address_of(thing) ((long long)(size_t)(thing))
     #define gt_size_of(thing) ((long long)Py_TYPE(thing)->tp_basicsize)
     #define gt_has(items, place) \\\\
