@@ -6,6 +6,7 @@ from enum import IntEnum
 from gridtick.protocol.packets import Direct, Packet
 
 NOT_DECODED = -1
+LOST = -1  # the capacity of a block that a scripted loss has struck: none of it is of any use
 
 
 class Carrier(IntEnum):

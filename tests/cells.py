@@ -3,7 +3,7 @@
 from itertools import count
 from math import ceil, log10
 
-from support import MS
+from support import IN_STEP, MS
 
 WIRE_NS = MS // 2  # between the control centre and the eNB
 N1 = {15: 8, 30: 10, 60: 17, 120: 20}  # symbols, of 14 in a slot (TS 38.214 table 5.3-1)
@@ -34,7 +34,7 @@ def cell(duration_ms, devices, commands=None, channel=None, **radio):
     table = {"timing": "lte", "small_cells": 0, "devices": devices}
     table["positions"] = {"device_m": [10, 10], "sbs_m": [50, 50]}
     table["channel"] = {"shadowing_db": 0, **(channel or {})}
-    scenario = {"duration": f"{duration_ms} ms", "radio": table | radio}
+    scenario = {"seed": IN_STEP, "duration": f"{duration_ms} ms", "radio": table | radio}
     return scenario | ({"centre": {"commands": commands}} if commands else {})
 
 

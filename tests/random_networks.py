@@ -6,6 +6,7 @@ from dataclasses import replace
 from random import Random
 
 import polars as pl
+from air_watch import AirWatch
 from support import MS, run_inline
 
 import gridtick
@@ -16,7 +17,6 @@ from gridtick.actors.kernel.loop import Kernel
 from gridtick.envs.episode import Episode
 from gridtick.models.radio.schedulers import SCHEDULERS
 from gridtick.models.units import NEVER
-from gridtick.protocol.radio import Transmission
 from gridtick.scenarios.build.floor import Floors
 from gridtick.scenarios.build.network import build
 from gridtick.scenarios.schema.loading import load
@@ -27,6 +27,7 @@ SIGNALS = ("request", "csi", "grant", "feedback")
 FRAMES = (
     (15, "fdd"), (15, "DSUUU"), (15, "DSUUUUUUUU"), (30, "DDDSU"), (30, "DDDSUDDSUU"),
     (30, "DDDDDDDSUU"), (30, "fdd"), (30, "SU"), (60, "DSUU"), (120, "DDDSU"),
+    (30, "DDDSUUDDDD"), (15, "DDUU"), (30, "UDDDD"),
 )  # fmt: skip
 
 
@@ -61,7 +62,7 @@ def _radio(rng):
         "sites": rng.choice([1, 1, 2]),
         "site_spacing_m": 500,
         "small_cells": rng.choice([0, 0, 1, 2]),
-        "scheduler": rng.choice(["pf", rng.choice(list(SCHEDULERS))]),
+        "scheduler": rng.choice(["pf", "configured", *rng.choices(list(SCHEDULERS), k=3)]),
         "channel": some(rng, 0.2, fading=["rayleigh"], access_penetration_db=[45, 55]),
         "positions": {"sbs_m": [60, 300]},
     }
@@ -115,6 +116,12 @@ def _events(rng, scenario):
             at = f"{rng.randrange(FAULTS_MS)} ms"
             events.append({"at": at, "do": "change", "target": kind, **change})
     end = {"at": f"{FAULTS_MS} ms", "do": "change"}
+    if rng.random() < 0.3:
+        lossy = {"target": [rng.choice("abc"), "*"], "loss": rng.choice([0.3, 1.0])}
+        events += [
+            end | lossy | {"at": f"{rng.randrange(FAULTS_MS)} ms"},
+            end | lossy | {"loss": 0},
+        ]
     events.append(end | {"target": "radio", "loss": 0.0, "jitter": "0 ms"})
     senders = [*scenario["radio"]["devices"], *scenario["centre"]["commands"]]
     events += [end | {"target": name, "traffic": {"model": "none"}} for name in senders]
@@ -180,7 +187,7 @@ def check_packets(scenario, result, in_order=True):
 def digest_when_split(scenario, rng):
     """On three kernels that share no object, each saved and loaded once on the way.
 
-    It also looks at every transmission, since here they are all encoded.
+    It also looks at all that goes into the air and comes out, since here it is all encoded.
     """
     episode = Episode(plan := build(load(scenario, None)))
     media = {
@@ -191,7 +198,7 @@ def digest_when_split(scenario, rng):
     links = (link for agent in plan.world.agents for link in agent.context.links)
     cut = (x.least_ns for x in links if hosts[x.context.id] != hosts[x.receiver])
     window_ns, decode = min(cut, default=NEVER), episode.kernel.decode
-    world, used = build(load(scenario, None)).world, Counter()
+    world, air = build(load(scenario, None)).world, AirWatch(plan)
     for stop_ns in sorted({rng.randrange(1, FAULTS_MS) * MS, *episode.stops}):
         kernels = [
             Kernel(
@@ -204,14 +211,13 @@ def digest_when_split(scenario, rng):
                 kernel.run(min(now + window_ns, stop_ns))
             for host, envelopes in ((n, x.take_batch(n)) for x in kernels for n in x.outboxes):
                 kernels[host].accept(envelopes)
-                for sender, *_, body in (x for x in envelopes if x[2] in media and x[6]):
-                    if isinstance(sent := decode(body), Transmission):
-                        station = sender if sent.carrier >= 2 else sent.receiver
-                        used.update((station, sent.carrier, sent.tti, x) for x in sent.groups)
+                for sender, _, receiver, *_, body in envelopes:
+                    if body and (sender in media or receiver in media):
+                        air.see(sender, receiver, decode(body))
         episode.recorder.add(Epoch(stop_ns, [kernel.hand_over() for kernel in kernels]))
         world = replace(join([kernel.world() for kernel in kernels]), now=stop_ns)
     episode.recorder.add(Epoch(stop_ns, [x.finish(stop_ns) for x in kernels]), last=True)
-    assert [place for place, times in used.items() if times > 1] == [], "a group was used twice"
+    air.check()
     return episode.recorder.digest()
 
 
@@ -230,11 +236,7 @@ def check_recovery(scenario, most_s=120):
     # These grant whether or not anyone asks.
     restless = any(x.blind or x.timetable or x.scheduler.central for x in stations)
     unasked = {"grant", "standing_grant", "cell_report", "cell_decision"} if restless else set()
-    if scenario["radio"]["timing"] == "paper":
-        # If both the last feedback and the request that says so are lost, the sender goes on
-        # asking until its next packet. The base station has all its bytes.
-        unasked.add("request")
-        restless = True
+    restless = restless or scenario["radio"]["timing"] == "paper"  # a stalled sender keeps a timer
     for second in range(1, most_s):
         kernel.run(second * 1000 * MS)
         records = kernel.hand_over()

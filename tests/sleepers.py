@@ -3,7 +3,7 @@
 from math import sqrt
 
 import pytest
-from support import US, run_inline
+from support import IN_STEP, US, run_inline
 
 both = pytest.mark.parametrize("timing", ["lte", "nr"])
 N1_NS = 500 * US * 10 // 14  # NR's time to decode, at 30 kHz
@@ -29,7 +29,8 @@ def cell(timing, duration, commands=None, **groups):
         "channel": {"shadowing_db": 0},
         "devices": {name: {"count": 1, "traffic": SILENT} | x for name, x in groups.items()},
     }
-    return {"duration": duration, "radio": radio, "centre": {"commands": commands or {}}}
+    centre = {"commands": commands or {}}
+    return {"seed": IN_STEP, "duration": duration, "radio": radio, "centre": centre}
 
 
 def traced(scenario, settings=None):

@@ -4,6 +4,9 @@ import gridtick
 
 US = 1_000
 MS = 1_000_000
+#: A seed with which the first user of enb-0, and of sbs-0, has its turns to ask, send and be paged
+#: at multiples of their periods. A timeline can then be worked out by hand.
+IN_STEP = 32003
 
 
 def tiny_joined():

@@ -1,5 +1,8 @@
 """What a connection needs at both ends, and what a run says of paging, barring and weak links."""
 
+import re
+from math import log10
+
 import polars as pl
 import pytest
 from cells import cell, command, every, group, once, walls
@@ -30,7 +33,7 @@ def test_nothing_is_sent_to_a_device_that_never_acknowledged_its_setup():
         2000, {"one": sleeper({"model": "none"})}, {"read": command(once(10 * MS), critical=False)}
     )
     # Paged at 320 ms, it sends a preamble at 325. A response leaves at 328, and a setup at 338.
-    for seed in range(1, 6):
+    for seed in (15888, 56130, 82160, 85826):  # each like IN_STEP; a preamble may go unheard
         result = run_inline(scenario | {"seed": seed, "events": {"late": late}}, trace="messages")
         if len(result.messages.filter(type="connection_setup")):
             break
@@ -92,6 +95,18 @@ def test_a_device_that_its_own_link_slows_is_named(snr_db, named):
     scenario = cell(100, {"one": group(every(20 * MS, 90))}, channel=walls(False, snr_db))
     notes = run_inline(scenario).summary["notes"]
     assert any("The weakest, device-0, is 10 m from enb-0" in note for note in notes) == named
+
+
+@pytest.mark.parametrize("fading", ["none", "rayleigh"])
+@pytest.mark.parametrize("snr_db", [-21, -19, -18, -17, -16, -14, -10])
+def test_a_weak_device_never_sends_more_than_its_note_allows(snr_db, fading):
+    channel = walls(False, snr_db) | {"fading": fading, "fading_ttis": 100}
+    scenario = cell(2000, {"one": group(every(MS, 1000))}, channel=channel)
+    summary = run_inline(scenario, {"warmup": "1 s"}, trace="summary").summary
+    (note,) = (note for note in summary["notes"] if "weakest" in note)
+    assert f"SNR of {round(snr_db + 10 * log10(17))} dB on one of the carrier's 17 groups" in note
+    most_kbps = int(re.search(r"can send ([\d,]+) kbit/s at most", note)[1].replace(",", ""))
+    assert 0 < summary["radio"]["payload_bits"] / 1000 <= most_kbps
 
 
 def test_slow_processing_does_not_make_random_access_hopeless():

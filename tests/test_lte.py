@@ -4,7 +4,7 @@ from math import exp, log10, prod, sqrt
 
 import polars as pl
 import pytest
-from support import MS, run_inline
+from support import IN_STEP, MS, run_inline
 
 from gridtick.models.radio.schedulers import SCHEDULERS
 
@@ -16,7 +16,7 @@ def lone(traffic, duration="3 s", resend=None, **radio):
     near = {"positions": {"device_m": [10, 10], "sbs_m": [50, 50]}, "channel": {"shadowing_db": 0}}
     devices = {"one": {"count": 1, "critical": True, "traffic": traffic, "resend": resend}}
     table = {"small_cells": 1, "timing": "lte", "devices": devices, **near, **radio}
-    return {"duration": duration, "radio": table}
+    return {"seed": IN_STEP, "duration": duration, "radio": table}
 
 
 def every(gap, size=25, offset="0.25 ms"):

@@ -14,9 +14,9 @@ from gridtick.actors.radio.medium import Band, Medium
 from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.sinr import Air
 from gridtick.protocol.codec import NO_CAUSE, encode
-from gridtick.protocol.radio import Block, Carrier, Interference, Transmission
+from gridtick.protocol.radio import Block, Carrier, DownlinkBlock, Interference, Transmission
 
-UP = Carrier.ACCESS.value
+UP, DOWN = Carrier.ACCESS.value, Carrier.DOWN_ACCESS.value
 OWN, STATIONS = [907, 903, 905], [2, 1]
 #: By sender, and then by station.
 SNR = {800: [6, 1], 907: [30, 2], 903: [4, 60], 905: [1, 1], 950: [100, 8]}
@@ -35,20 +35,22 @@ def sending(sender, station, groups):
     return MS // 4, sender, Transmission(UP, station, 0, groups, 0, 1, 1, [])
 
 
-def one_slot(messages, audible=()):
+def one_slot(messages, audible=(), carrier=Carrier.ACCESS):
     """`audible` has the senders that each neighbour hears. Returns the stations, then those."""
     medium = Medium(Context(0, "medium", 1), MS, 100.0, 0)
     medium.exchange_ns = MS // 2
     keys = np.arange(len(SNR), dtype=np.uint64)
     air = Air(np.array([*SNR.values()], float), keys, keys[:2])
-    band = medium.bands[UP] = Band(Carrier.ACCESS, TimeGrid(MS, [0]), air, [*SNR], STATIONS)
+    band = medium.bands[carrier.value] = Band(carrier, TimeGrid(MS, [0]), air, [*SNR], STATIONS)
     for station in (1, 2, 1):
         medium.reach(station, MS // 4)
     for id, senders in enumerate(audible, 3):
         band.add_neighbour(medium.context.connect(id, "air", MS // 2), senders)
     listeners = [Listener(id) for id in (*STATIONS, *range(3, 3 + len(audible)))]
     envelopes = [(who, 1, 0, due, 0, NO_CAUSE, encode(body)) for due, who, body in messages]
-    world = World([Transmission, Interference, Block], [medium, *listeners], envelopes)
+    world = World(
+        [Transmission, Interference, Block, DownlinkBlock], [medium, *listeners], envelopes
+    )
     Kernel(world, {}, False).run(2 * MS)
     return listeners
 
@@ -68,3 +70,20 @@ def test_a_neighbours_signal_counts_on_its_own_group_with_its_share_of_the_power
     assert (first.sender, second.sender) == (907, 903)
     assert 10 ** (first.sinr_db / 10) == pytest.approx(30 / (1 + 6 / 2))
     assert 10 ** (second.sinr_db / 10) == pytest.approx(60 / (1 + 8 / 2 + 1 / 2))
+
+
+@pytest.mark.parametrize("second", [sending(907, 2, [1]), sending(907, 1, [1])])
+def test_a_radio_cannot_send_twice_in_a_slot(second):
+    with pytest.raises(Exception, match="agent 907 sent twice in TTI 0"):
+        one_slot([sending(907, 2, [0]), sending(903, 1, [2]), second])
+
+
+def test_a_base_station_sends_to_each_user_once_and_on_groups_of_its_own():
+    def down(user, groups):
+        return MS // 4, 907, Transmission(DOWN, user, 0, groups, 0, 1, 1, [])
+
+    users = one_slot([down(2, [0, 1]), down(1, [2])], carrier=Carrier.DOWN_ACCESS)
+    assert [len(user.heard) for user in users] == [1, 1]
+    for second in (down(2, [2]), down(1, [2, 1])):
+        with pytest.raises(Exception, match="agent 907 sent twice in TTI 0"):
+            one_slot([down(2, [0, 1]), second], carrier=Carrier.DOWN_ACCESS)

@@ -7,6 +7,7 @@ import pytest
 from cells import WIRE_NS, Slots, arrived, every, lines, logged, once, one_way, top_block
 from support import MS, run_inline
 
+import gridtick
 from gridtick.running.preflight import checked_plan
 from gridtick.scenarios.build.floor import Floors
 from gridtick.scenarios.schema.loading import load
@@ -14,7 +15,7 @@ from gridtick.scenarios.schema.loading import load
 FRAMES = [
     *((scs_khz, "fdd") for scs_khz in (15, 30, 60, 120)),
     *((30, "DDDSU"), (120, "DDDSU"), (30, "DDDDDDDSUU"), (15, "DSUUU"), (60, "DSUUU")),
-    (30, "DDDSUDDSUU"),
+    *((30, "DDDSUDDSUU"), (30, "DDDSUUDDDD"), (30, "DDDDU"), (30, "DDUU")),
 ]
 GAP_NS = 41 * MS + 37_000  # so births drift through every slot of a pattern
 
@@ -132,3 +133,12 @@ def test_a_special_slots_block_brings_more_energy_when_repeated_in_a_whole_slot(
     first, second = lines(run_inline(scenario), "harq")
     assert (first["tti"], second["tti"]) == (3, 11)
     assert first["needed_db"] - second["needed_db"] == pytest.approx(10 * log10(11 / 7))
+
+
+@pytest.mark.parametrize(
+    ("tdd", "said"),
+    [("DDDDS", "no slot"), ("UUUU", "no slot"), ("DSSSU", "at most one"), ("DUDUDUDU", "or two")],
+)
+def test_a_pattern_that_the_standard_cannot_give_is_refused(tdd, said):
+    with pytest.raises(gridtick.InputError, match=said):
+        load(one_way(False, 10, once(0), timing="nr", nr={"tdd": tdd}), None)

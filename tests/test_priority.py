@@ -8,6 +8,7 @@ from cells import arrived, cell, command, every, group, once
 from support import MS, US, run_inline
 
 import gridtick
+from gridtick.models.radio.schedulers import SCHEDULERS
 
 TIMINGS = pytest.mark.parametrize("timing", ["lte", "nr", "paper"])
 #: Up and down. DDDSU at 30 kHz takes 5 slots up, and 8 down from its special slot. Paper timing
@@ -165,3 +166,42 @@ def test_a_few_critical_bytes_do_not_carry_their_users_best_effort_ahead(timing)
     own, other = (len(packets.filter(group=name)) for name in ("own", "rival"))
     # The channels are the same. One group of five, the coarsest here, is all that order can move.
     assert own > 5 and other / (own + other) == pytest.approx(0.5, abs=0.2)
+
+
+OURS = [name for name in SCHEDULERS if name not in ("dmq", "pf-paper", "dira-paper")]
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "path"),
+    [
+        *((name, "down") for name in OURS),
+        # An uplink of fixed shares has no decisions to make.
+        *(
+            (name, path)
+            for name in OURS
+            if name != "configured"
+            for path in ("up", "up-small-cell")
+        ),
+    ],
+)
+def test_every_scheduler_but_the_papers_own_gives_critical_bytes_the_whole_carrier(scheduler, path):
+    """30 kB take 7 slots of the whole carrier, and over 60 of a tenth. A slot has 8 grants."""
+    trips, flood = once(40 * MS, 30_000), once(0, 900_000)
+    devices, commands = {"bulk": group(flood, 9, False), "trip": group(trips)}, None
+    radio = {"small_cells": 1, "backhaul": "wired"} if path == "up-small-cell" else {}
+    if path == "down":
+        devices = {"other": group(None, 9, False), "one": group()}
+        commands = {"trip": command(trips), "bulk": command(flood, "other", False)}
+    result = run_inline(cell(100, devices, commands, scheduler=scheduler, **radio))
+    (delay_ns,) = arrived(result, group="trip")["delay_ns"]
+    # Up: a wait to ask, 12 ms for the first block, 8 for its report to be answered, and the rest.
+    # `central` is a round trip later with both of those decisions.
+    most_ms = 8 + 7 if path == "down" else 10 + 12 + 8 + 7 + 4 * (scheduler == "central")
+    assert delay_ns <= most_ms * MS
+
+
+@pytest.mark.parametrize("scheduler", ["max-weight", "central"])
+def test_max_weight_gives_no_group_to_a_user_past_the_slots_limit(scheduler):
+    devices = {"bulk": group(every(MS, 600), 20, False)}
+    scenario = cell(100, devices, scheduler=scheduler, small_cells=1, backhaul="wired")
+    assert run_inline(scenario).summary["radio"]["grants"]["over_limit"] == 0

@@ -97,6 +97,7 @@ def test_a_little_jitter_on_grants_is_allowed_for(timing):
 @pytest.mark.parametrize("timing", ["paper", "lte"])
 def test_a_device_whose_own_link_slows_is_still_served(timing):
     slow = {"at": "0.1 s", "do": "change", "target": ["device-1", "sbs-0"], "latency": "3 ms"}
+    slow["signaling"] = "radio"
     scenario = lone(every("20 ms"), "0.5 s", timing=timing) | {"events": {"slow": slow}}
     packets = run_inline(scenario, {"radio.devices.one.count": 3}).packets
     assert set(packets.filter(pl.col("born_ns") < 400 * MS)["outcome"]) == {"delivered"}

@@ -3,6 +3,7 @@
 
 from collections.abc import Iterable
 from math import exp2, log10
+from random import Random
 from typing import Any, final
 
 from gridtick.actors.kernel.agent import Agent
@@ -13,8 +14,9 @@ from gridtick.models.integers import Integers
 from gridtick.models.places import Places
 from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.radio.sinr import Air
+from gridtick.models.random import scalar_stream
 from gridtick.protocol.codec import Message
-from gridtick.protocol.radio import Block, Carrier, DownlinkBlock, Interference, Transmission
+from gridtick.protocol.radio import LOST, Block, Carrier, DownlinkBlock, Interference, Transmission
 
 _WORD_BITS = 62  # neighbours for each number, which compiled code holds in 64 bits with a sign
 
@@ -58,6 +60,21 @@ class Band:
         for sender in audible:
             self.hearers[-1].values[self.rows.of(sender)] |= bit
         self.neighbours.append(link)
+
+    def check_once(self, sender: int, transmission: Transmission) -> None:
+        """A radio makes one block a slot for each receiver, and never two on one group.
+
+        The kernel delivers an instant's messages by sender, so its others are the last heard.
+        """
+        place: int = len(self.heard)
+        while place and self.heard[place - 1].sender == sender:
+            place -= 1
+            earlier = self.heard[place].transmission
+            twice: bool = self.uplink or earlier.receiver == transmission.receiver
+            for group in transmission.groups:
+                twice = twice or group in earlier.groups
+            if twice:
+                raise CausalityError(f"agent {sender} sent twice in TTI {transmission.tti}")
 
     def hearing(self, word: int) -> int:
         """Which of that word's neighbours hear any of this slot's senders."""
@@ -128,8 +145,11 @@ class Medium(Agent):
         self.bands: dict[int, Band] = {}
         self.receivers = Places([])
         self.links: list[Link] = []  # to each of those
+        # What the script has done to links, by sender and receiver:
         self.cuts: set[tuple[int, int]] = set()
+        self.losses: dict[tuple[int, int], float] = {}
         self.exchange_ns = 0
+        self._rng: Random | None = None
 
     def reach(self, receiver: int, latency_ns: int) -> None:
         if self.receivers.find(receiver) < 0:
@@ -150,9 +170,11 @@ class Medium(Agent):
         elif tag == "exchange":
             self._exchange(self.bands[data])
         elif tag == "cut":
-            one, other, cut = data
-            pairs = {(one, other), (other, one)}
-            self.cuts = self.cuts | pairs if cut else self.cuts - pairs
+            self.cuts.update(data)
+        elif tag == "mend":
+            self.cuts.difference_update(data)
+        elif tag == "loss":
+            self.losses.update(data)
         else:
             super().on_timer(now, tag, data)
 
@@ -166,6 +188,7 @@ class Medium(Agent):
             raise CausalityError(
                 f"agent {sender} sent for TTI {transmission.tti}, out of its subframe"
             )
+        band.check_once(sender, transmission)
         if not band.heard:
             if band.neighbours:
                 self.context.set_timer(now, "exchange", band.carrier)
@@ -210,11 +233,21 @@ class Medium(Agent):
         band.heard.clear()
         band.foreign.clear()
 
+    def _loses(self, sender: int, receiver: int) -> bool:
+        loss: float = self.losses.get((sender, receiver), 0.0)
+        if not loss:
+            return False
+        if self._rng is None:
+            self._rng = scalar_stream(self.context.seed, self.name, "lost blocks")
+        return self._rng.random() < loss
+
     def _pass_on(self, band: Band, heard: HeardTransmission, efficiency: float) -> None:
         sent = heard.transmission
         count: int = len(sent.groups)
         sinr_db = 10 * log10(max(exp2(efficiency / count) - 1, 1e-12))
         capacity: int = int(efficiency * self.group_bytes)
+        if self.losses and self._loses(heard.sender, sent.receiver):
+            capacity = LOST
         if band.uplink:
             block = Block(
                 heard.sender, sent.tti, count, sinr_db, capacity, sent.start, sent.end,

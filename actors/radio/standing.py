@@ -70,6 +70,7 @@ class HeldGrant:
         self.renewal: StandingGrant | None = None  # one that is not yet in force
         self.occasions: TimeGrid | None = None
         self.granted: list[int] = []  # TTIs in which another grant overrides it
+        self.used_tti = -1
 
     def take(self, now: int, grant: StandingGrant) -> None:
         self._in_force(now)
@@ -87,8 +88,11 @@ class HeldGrant:
         self.granted.append(tti)
 
     def use(self, now: int) -> Grant | None:
-        """On one of its occasions."""
+        """On one of its occasions. Packets that come later in that instant wait for the next."""
         standing, tti = self._in_force(now), (now + self.lead_ns) // self.slot_ns
-        if not standing or tti in self.granted or not (groups := groups_at(standing, tti)):
+        if tti == self.used_tti or tti in self.granted:
             return None
+        if not standing or not (groups := groups_at(standing, tti)):
+            return None
+        self.used_tti = tti
         return Grant(tti, groups, now if self.lead_ns else 0, standing.block_bytes)

@@ -109,6 +109,15 @@ class Station:
             groups={AgentId(ids[index]): groups for index, groups in allocation.items()},
         )
 
+    def _open_slot(self, draw: float, grants: int) -> None:
+        """Frees all groups, from a random one on. `draw` is from 0 to 1.
+
+        Schedulers fill them in turn. From group 0, even nearly empty cells would all collide.
+        """
+        first: int = int(draw * len(self.all_groups))
+        self.cell.free = self.all_groups[first:] + self.all_groups[:first]
+        self.cell.grants = grants
+
     def _take(self, groups: list[int]) -> None:
         """Before the scheduler has its say."""
         self.cell.free = [group for group in self.cell.free if group not in groups]

@@ -23,7 +23,7 @@ _ERROR_SLOPE_PER_DB = 3.0  # our assumption: errors fall from 90% to 10% within 
 _STEP_DOWN_DB = 0.5
 # Or the loop winds up while the CQI is at either end of the table.
 _LEAST_OFFSET_DB = -30.0
-_MOST_OFFSET_DB = 3.0
+MOST_OFFSET_DB = 3.0
 
 #: The most bytes that each buffer index stands for (TS 36.321 table 6.1.3.1-1).
 BUFFER_BYTES = (
@@ -112,4 +112,4 @@ def outer_loop(offset_db: float, decoded: bool, target_errors: float) -> float:
     if not decoded:
         return offset_db - _STEP_DOWN_DB if offset_db > _LEAST_OFFSET_DB else offset_db
     step_db = _STEP_DOWN_DB * target_errors / (1 - target_errors)
-    return offset_db + step_db if offset_db < _MOST_OFFSET_DB else offset_db
+    return min(offset_db + step_db, MOST_OFFSET_DB)

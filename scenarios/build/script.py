@@ -2,27 +2,26 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
 from gridtick.actors.applications.custom import ApplicationAgent
 from gridtick.actors.kernel.agent import Agent
-from gridtick.actors.radio.medium import Medium
 from gridtick.actors.sdn.controller import Controller
 from gridtick.actors.sdn.switch import Switch
-from gridtick.actors.wire import WiredAgent
 from gridtick.models.errors import InputError
-from gridtick.scenarios.build import rates
 from gridtick.scenarios.build.grid_facts import GridFacts
 from gridtick.scenarios.build.grid_network import ALL_LOADS
+from gridtick.scenarios.build.link_events import LinkEvent, darken
 from gridtick.scenarios.build.outline import Outline
 from gridtick.scenarios.build.radio.tree import Cue
 from gridtick.scenarios.build.signals import Change, Changer, Chosen, of_kind
+from gridtick.scenarios.build.targets import Targets, no_agent
 from gridtick.scenarios.build.wired_devices import MOST_WIRED
 from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Event, Scenario, SignalName
 
+MOST_LINK_CHANGES = 1_000_000  # each link that an event names counts once
 _SIGNAL = ("latency", "jitter", "loss")
 _BURST = ("packets", "bytes", "gap")
 
@@ -61,25 +60,14 @@ def check_targets(scenario: Scenario, grid: GridFacts | None) -> None:
                     hint = "; equipment can `fail` and `restore`, and a load `change` by `scale`"
                 raise InputError(f"events.{key}.target: cannot {event.do} {name!r}{hint}")
         elif not named_in_a_file:
-            for name in (name for name in event.target if name.partition("@")[0] not in others):
+            for name in event.target:
+                several = len(event.target) == 2 and ("*" in name or name in scenario.groups)
+                if several or name.partition("@")[0] in others:
+                    continue
                 number = int(digits[0]) if (digits := re.search(r"\d{1,9}(?=\D*$)", name)) else 0
                 near = [f"{kind}-{min(number, n - 1)}" for kind, n in counts.items() if n]
                 if name not in near:
-                    raise _no_agent(f"events.{key}", name, [*near, *sorted(others)], equipment)
-
-
-def _no_agent(key: str, name: str, names: Iterable[str], equipment: list[str]) -> InputError:
-    what, hint = "agent or equipment" if equipment else "agent", suggest(name, [*equipment, *names])
-    return InputError(f"{key}.target: no {what} is named {name!r}{hint}")
-
-
-def _places(agent: Agent) -> dict[int | str, list[int]]:
-    """Where its links are in its list, by receiver and by kind."""
-    places: dict[int | str, list[int]] = {}
-    for place, link in enumerate(agent.context.links):
-        places.setdefault(link.receiver, []).append(place)
-        places.setdefault(link.kind, []).append(place)
-    return places
+                    raise no_agent(f"events.{key}", name, [*near, *sorted(others)], equipment)
 
 
 class Script:
@@ -94,28 +82,24 @@ class Script:
         self.outline = outline
         self.plan = plan = outline.plan
         self.senders = senders
-        self.groups = groups
         self.grid = grid
-        self.agents = {
-            a.name: a for a in plan.world.agents if not isinstance(a, Medium) and a is not grid
-        }
-        # A long script names the same few targets again and again.
-        self.places = cache(_places)
+        self.targets = Targets(plan, groups, grid)
+        self.agents = self.targets.agents
+        self.links_changed = 0
         self.outages: dict[Agent, list[Event]] = defaultdict(list)
-        self.labelled: dict[str, Agent] = {}
         self.changer = Changer(plan.world, plan.far_ns)
         self.least_ns: dict[tuple[str, ...], int] = {}
         for event in plan.scenario.events.values():
             if event.latency is not None:
-                target = tuple(event.target)
+                target = _links_meant(event)
                 self.least_ns[target] = min(event.latency, self.least_ns.get(target, event.latency))
 
     def linked_agents(self) -> Iterator[Agent]:
-        """Those that an event names as the ends of a link."""
-        for event in self.plan.scenario.events.values():
-            for name in event.target if len(event.target) == 2 else ():
-                if found := self._named(name):
-                    yield found
+        """One of each site that may have a link that an event names."""
+        events = reversed(self.plan.scenario.events.items())
+        for target, name in {tuple(x.target): name for name, x in events}.items():
+            if len(target) == 2:
+                yield from self.targets.may_be_linked(f"events.{name}", target)
 
     def add(self, name: str, event: Event) -> None:
         self.key = f"events.{name}"
@@ -124,20 +108,21 @@ class Script:
         if self.grid and self.plan.grid and self.plan.grid.takes(event):
             witness = self._grid_event(self.grid, self.plan.grid.loads)
         elif len(event.target) == 2:
-            witness = self._link_event(*map(self._agent, event.target))
+            witness = self._link_event()
         elif event.do in ("fail", "restore"):
             self._takes()
-            witness = self._agent(target)
+            witness = self.targets.agent(self.key, target)
             self.outages[witness].append(event)
             if not isinstance(witness, ApplicationAgent):
                 self._at(witness, event.do)
             for peer in witness.port_of if isinstance(witness, Switch) else ():
-                self._darken(self.plan.world.agents[peer], witness, "peer")
+                darken(self.plan, event, self.plan.world.agents[peer], witness, "peer")
         elif target in self.senders:
             changes = ("rate",) if target == "flows" else ("traffic",)
             self._takes(*(_BURST if event.do == "burst" else changes))
             witness = self.senders[target]
         elif event.do == "change" and target in get_args(SignalName):
+            self._takes(*_SIGNAL)
             witness = self._change(of_kind(self.plan.world.agents, target))
         elif event.do == "change" and isinstance(self.agents.get(target), Controller):
             self._takes("service_rate")
@@ -179,89 +164,36 @@ class Script:
             self._at(grid, f"{event.do}_equipment", target)
         return grid
 
-    def _darken(self, switch: Agent, peer: Agent, reason: str) -> None:
-        """A switch notices by itself that a port has gone silent, or has come back."""
-        if isinstance(switch, Switch) and isinstance(peer, Switch) and self.plan.sdn:
-            noticed_ns = self.event.at + self.plan.sdn.sdn.port_timeout
-            for port, wire in switch.ports.items():
-                if wire.receiver == peer.id:
-                    dark = (port, reason, self.event.do == "fail")
-                    self.plan.world.set_timer(noticed_ns, switch, "port", dark)
-
-    def _named(self, name: str) -> Agent | None:
-        if found := self.agents.get(name) or self.labelled.get(name):
-            return found
-        group, _, number = name.rpartition("-")
-        if number.isdecimal() and int(number) < len(self.groups.get(group, ())):
-            return self.groups[group][int(number)]
-        return None
-
-    def _agent(self, name: str) -> Agent:
-        sdn, grid = self.plan.sdn, self.plan.grid
-        if found := self._named(name):
-            return found
-        labels = (node.label.casefold() for node in sdn.topology.nodes) if sdn else ()
-        if not (sdn and sdn.sdn.topology and name.casefold() in labels):
-            raise _no_agent(self.key, name, self.agents, grid.equipment if grid else [])
-        self.labelled[name] = sdn.switches[sdn.topology.find(f"{self.key}.target", name)]
-        return self.labelled[name]
-
     def _takes(self, *keys: str) -> None:
         event = self.event
         given = {key for key, value in event if value is not None} - {"at", "do", "target"}
         for key in sorted(given - set(keys)):
             takes = f"; it takes {', '.join(keys)}" if keys else ""
             raise InputError(f"{self.key}.{key}: does not apply to this event{takes}")
-        if event.do == "change" and not given:
-            raise InputError(f"{self.key}: nothing to change; give {' or '.join(keys)}")
+        if event.do == "change" and not given - {"signaling"}:
+            settings = " or ".join(key for key in keys if key != "signaling")
+            raise InputError(f"{self.key}: nothing to change; give {settings}")
 
-    def _link_event(self, one: Agent, other: Agent) -> Agent:
-        ends = ((one, other), (other, one))
-        if not any(b.id in self.places(a) for a, b in ends):
+    def _link_event(self) -> Agent:
+        event, links = self.event, LinkEvent(self.outline, self.targets, self.key, self.event)
+        self.links_changed += len(links.pairs)
+        if self.links_changed > MOST_LINK_CHANGES:
             raise InputError(
-                f"{self.key}.target: there is no link between {one.name} and {other.name}"
+                f"{self.key}.target: with its {len(links.pairs):,} links, the script is past the "
+                f"limit of {MOST_LINK_CHANGES:,} changes to links"
             )
-        if self.event.do == "burst":
+        if event.do == "burst":
             raise InputError(f"{self.key}.target: a burst's target is a group, a command or flows")
-        if self.event.do == "change" and self.event.mbps:
-            self._change_rate(one, other)
-            if all(getattr(self.event, key) is None for key in _SIGNAL):
-                self._takes(*_SIGNAL, "mbps")
-                return one
-        if self.event.do == "change":
-            return self._change((a, self.places(a).get(b.id, [])) for a, b in ends)
-        self._takes()
-        cut = self.event.do == "fail"
-        for a, b in ends:
-            self._at(a, "change_links", (self.places(a).get(b.id, ()), {"cut": cut}))
-        self._darken(one, other, "link")
-        self._darken(other, one, "link")
-        for medium in {one.context.links[at].receiver for at in self.places(one).get("air", ())}:
-            self._at(self.plan.world.agents[medium], "cut", (one.id, other.id, cut))
-        return one
-
-    def _change_rate(self, one: Agent, other: Agent) -> None:
-        wires = [
-            (agent, peer, wire)
-            for agent, peer in ((one, other), (other, one))
-            if isinstance(agent, WiredAgent)
-            for wire in agent.wires
-            if wire.receiver == peer.id
-        ]
-        if not wires:
-            raise InputError(f"{self.key}.mbps: no wire joins {one.name} and {other.name}")
-        radio, sdn = self.plan.scenario.radio, self.plan.scenario.sdn
-        self.plan.has_rates = True
-        for agent, peer, wire in wires:
-            if radio and wire.parts.is_backhaul:
-                rates.egress_of(agent, wire, peer.name, rates.backhaul_buffer(radio))
-            else:
-                rates.egress_of(agent, wire, peer.name, rates.core_buffer(sdn))
-            self._at(agent, "rate", (peer.id, rates.in_bps(self.event.mbps)))
+        if event.do == "change":
+            self._takes(*_SIGNAL, "signaling" if event.signaling else "mbps")
+            links.change(self._change)
+        else:
+            self._takes()
+            links.cut_or_mend()
+        return links.pairs[0][0]
 
     def _change(self, chosen: Chosen) -> Agent:
-        self._takes(*_SIGNAL, *["mbps"] * (len(self.event.target) == 2))
-        event, target = self.event, tuple(self.event.target)
+        event, target = self.event, _links_meant(self.event)
         settings = event.latency, event.jitter, event.loss, self.least_ns.get(target)
         change = Change(event.at, target, *settings)
         if not (witness := self.changer.add(change, chosen)):
@@ -270,3 +202,8 @@ class Script:
             for site in self.outline.bare.values():
                 site.script.append(change)
         return witness
+
+
+def _links_meant(event: Event) -> tuple[str, ...]:
+    """Changes for which this is the same are to the same links."""
+    return (*event.target, event.signaling) if event.signaling else tuple(event.target)

@@ -51,8 +51,13 @@ class Change(NamedTuple):
     least_ns: int | None  # of all the latencies that the script gives this target
 
 
+def kinds_of(name: str) -> Sequence[str]:
+    """The kinds of link that a name of [signaling] stands for."""
+    return RADIO_SIGNALS if name == "radio" else [name]
+
+
 def of_kind(agents: Sequence[Agent], target: str) -> Chosen:
-    kinds = RADIO_SIGNALS if target == "radio" else [target]
+    kinds = kinds_of(target)
     for agent in agents:
         yield agent, [at for at, link in enumerate(agent.context.links) if link.kind in kinds]
 

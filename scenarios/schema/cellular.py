@@ -9,7 +9,7 @@ from gridtick.models.units import MS, SECOND, Period, Share, Time, format_time
 from gridtick.scenarios.checking import Table
 
 _PAGING_CYCLES_NS = tuple(cycle * MS for cycle in (320, 640, 1280, 2560))  # TS 36.331
-_TDD = re.compile(r"(D*SU+){1,2}")  # TS 38.213 11.1: one pattern, or two in turn
+_TDD = re.compile(r"(D*+S?U*+){1,2}")  # TS 38.213 11.1: one pattern, or two in turn
 
 
 def one_of(period_ns: int, allowed_ns: tuple[int, ...]) -> int:
@@ -47,9 +47,11 @@ class Nr(Table):
             return self
         if not _TDD.fullmatch(self.tdd):
             raise ValueError(
-                f'`tdd` is {self.tdd!r}; give "fdd", or downlink slots (D), one special slot (S) '
-                'and uplink slots (U), as in "DDDSU", or two such patterns end to end'
+                f'`tdd` is {self.tdd!r}; give "fdd", or downlink slots (D), at most one special '
+                'slot (S) and uplink slots (U), as in "DDDSU", or two such patterns end to end'
             )
+        if "U" not in self.tdd or not self.tdd.strip("U"):
+            raise ValueError(f"`tdd` is {self.tdd!r}, which leaves one direction with no slot")
         length_ns = len(self.tdd) * self.slot_ns
         if 20 * MS % length_ns:
             raise ValueError(

@@ -42,6 +42,7 @@ class Event(Signal):
     at: Time
     do: Literal["fail", "restore", "change", "burst"]
     target: Annotated[list[str], BeforeValidator(as_list), Field(min_length=1, max_length=2)]
+    signaling: SignalName | None = None
     mbps: Mbps | None = None
     service_rate: Rate | None = None
     traffic: TrafficSetting | None = None
@@ -215,7 +216,7 @@ class Scenario(Table):
         named |= {command.to for command in self.centre.commands.values()}
         if named - {None, *groups}:  # the mistake is in that `to`, which the build names
             return self
-        named |= {event.target[0] for event in self.events.values()}
+        named |= {name for event in self.events.values() for name in event.target}
         hosts = {x for each in self.applications.values() for x in as_list(settings_in(each).on)}
         hosts |= {table.on for _, _, table in self.grid.equipment} if self.grid else set()
         if hosts - {None, "centre", *groups}:  # a device's group is known only once it is built

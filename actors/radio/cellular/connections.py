@@ -28,7 +28,13 @@ from gridtick.protocol.connections import (
 class Connections:
     """Its timers' data is a step, and the agent or occasion that it is for."""
 
-    def __init__(self, uplink: HarqReceiver, settings: AccessSettings, least_snr_db: float) -> None:
+    def __init__(
+        self,
+        uplink: HarqReceiver,
+        settings: AccessSettings,
+        least_snr_db: float,
+        occasions: Occasions,
+    ) -> None:
         self.context: Context = uplink.context
         self.frame: FrameStructure = uplink.frame
         self.uplink = uplink
@@ -40,7 +46,7 @@ class Connections:
         self.preambles: dict[int, list[tuple[int, Preamble, int]]] = {}
         self.response_ns = 0  # of the latest response,
         self.responses = 0  # and how many its subframe has
-        self.occasions = Occasions(uplink.mac)
+        self.occasions = occasions
 
     def _bearer(self, id: int) -> HarqBearer:
         return cast(HarqBearer, self.uplink.bearer(id))

@@ -57,7 +57,7 @@ class HarqDownlinkReceiver(DownlinkReceiver):
         if self._rng is None:
             self._rng = scalar_stream(context.seed, context.name, "downlink errors")
         soft: SoftBuffer = self.soft.pop(header.number, SoftBuffer(block.tti))
-        decoded = soft.decodes(block.sinr_db - header.needed_db, self._rng.random())
+        decoded = soft.decodes(block, block.sinr_db - header.needed_db, self._rng.random())
         if context.logging:
             sinr_db = block.sinr_db
             log_attempt(context, block, block.tti, soft.copies, sinr_db, header.needed_db, decoded)

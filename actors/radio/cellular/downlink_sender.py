@@ -14,7 +14,8 @@ from gridtick.actors.radio.downlink import DownlinkSender
 from gridtick.models.radio.frame import FrameStructure
 from gridtick.models.radio.lte import needed_db, outer_loop
 from gridtick.models.radio.scheduling import Scheduler
-from gridtick.models.radio.settings import MacSettings, PagingSettings
+from gridtick.models.radio.settings import MacSettings
+from gridtick.models.random import scalar_stream
 from gridtick.protocol.packets import Packet
 from gridtick.protocol.radio import DownlinkFeedback, Header
 from gridtick.protocol.stamps import stamp
@@ -58,14 +59,15 @@ class HarqDownlink(DownlinkSender):
         scheduler: Scheduler,
         frame: FrameStructure,
         mac: MacSettings,
-        paging: PagingSettings,
+        pager: Pager,
     ) -> None:
         super().__init__(context, scheduler, frame.down)
         self.frame = frame
         self.mac = mac
         self.harq_attempts: int = mac.harq_attempts
         self.harq_processes: int = mac.harq_processes
-        self.pager = Pager(context, frame, paging)
+        self.hopping = scalar_stream(context.seed, context.name, "downlink hopping")
+        self.pager = pager
         self.bearers: list[DownlinkBearer] = []  # by user's index
         self.backlogged: list[DownlinkBearer] = []  # the longest-standing first
         self.arriving: list[Waiting] = []
@@ -123,7 +125,7 @@ class HarqDownlink(DownlinkSender):
         if tti == self.last_tti:
             return False
         cell.tti = self.last_tti = tti
-        cell.free, cell.grants = self.all_groups, self.mac.grants_per_slot
+        self._open_slot(self.hopping.random(), self.mac.grants_per_slot)
         self.group_bytes = cell.rbs_per_group * self.frame.downlink_symbols(tti) / 8
         if self.failed:
             self._repeat_failed(now)

@@ -7,7 +7,7 @@ from typing import final
 from gridtick.actors.kernel.context import Context
 from gridtick.actors.kernel.records import AgentId
 from gridtick.models.radio.lte import block_error
-from gridtick.protocol.radio import Block
+from gridtick.protocol.radio import LOST, Block
 
 
 @final
@@ -19,8 +19,11 @@ class SoftBuffer:
         self.energy = 0.0  # as a share of what gives 10% errors
         self.copies = 0
 
-    def decodes(self, margin_db: float, draw: float) -> bool:
+    def decodes(self, copy: Block, margin_db: float, draw: float) -> bool:
         """Adds a copy with that much more SINR than the block needs. `draw` is from 0 to 1."""
+        if copy.capacity_bytes == LOST:
+            self.copies += 1
+            return False
         if self.copies:
             margin_db = 10 * log10(self.energy + pow(10, margin_db / 10))
         self.copies += 1

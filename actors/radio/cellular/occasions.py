@@ -9,8 +9,12 @@ from gridtick.models.radio.settings import MacSettings
 
 @final
 class Occasions:
-    def __init__(self, mac: MacSettings) -> None:
-        self.phases_ns: list[int] = mac.sr_occasions.phases_ns
+    """They go round the period's slots in turn, from `start`, which is a share of the period."""
+
+    def __init__(self, mac: MacSettings, start: float) -> None:
+        phases_ns = mac.sr_occasions.phases_ns
+        first = int(start * len(phases_ns))
+        self.phases_ns: list[int] = phases_ns[first:] + phases_ns[:first]
         self.most: int = len(mac.sr_occasions.phases_ns) * mac.sr_per_slot
         self.opened = 0  # how many have ever been given out
         self.returned: list[int] = []

@@ -17,12 +17,18 @@ RADIO_FRAME_NS = 10 * MS
 
 @final
 class Pager:
-    """Each radio frame has one occasion, and each user listens to one frame of the cycle."""
+    """Each radio frame has one occasion, and each user listens to one frame of the cycle.
 
-    def __init__(self, context: Context, frame: FrameStructure, settings: PagingSettings) -> None:
+    Users take the frames in turn, from `start`, which is a share of the cycle.
+    """
+
+    def __init__(
+        self, context: Context, frame: FrameStructure, settings: PagingSettings, start: float
+    ) -> None:
         self.context = context
         self.frame = frame
         self.settings = settings
+        self.first_frame: int = int(start * (settings.cycle_ns // RADIO_FRAME_NS))
         self.occasion_ns = -1  # the latest,
         self.records = 0  # and how many it has paged
 
@@ -32,7 +38,7 @@ class Pager:
             self._wait(now, bearer)
 
     def _wait(self, now: int, bearer: DownlinkBearer) -> None:
-        own_ns = self.frame.down.next(bearer.user.index * RADIO_FRAME_NS)
+        own_ns = self.frame.down.next((self.first_frame + bearer.user.index) * RADIO_FRAME_NS)
         bearer.paging_ns = TimeGrid(self.settings.cycle_ns, [own_ns]).next(now)
         self.context.set_timer(bearer.paging_ns, "page", bearer.user.index)
 

@@ -52,15 +52,14 @@ class HarqReceiver(UplinkReceiver):
     ) -> None:
         super().__init__(context, scheduler, frame, carrier)
         self.mac = mac
-        # Under TDD, each of the downlink slots before an uplink's could carry its grants.
-        control_slots: int = len(frame.down.phases_ns) // len(frame.up.phases_ns)
-        self.grants_per_slot: int = mac.grants_per_slot * max(1, control_slots)
+        self.grants_per_slot: int = self.cell.grants
         self.harq_attempts: int = mac.harq_attempts
         self.harq_processes: int = mac.harq_processes
         self.target_errors: float = mac.target_errors
         self.sr_grant_bytes: int = mac.sr_grant_bytes
         self.unused_grants: int = mac.unused_grants
         self.rng = scalar_stream(context.seed, context.name, "block errors")
+        self.hopping = scalar_stream(context.seed, context.name, "uplink hopping")
         self.backlogged: list[HarqBearer] = []  # the longest-standing first
         self.requests: list[HeardRequest] = []
         self.processes: list[HarqProcess] = []  # granted, in order of TTI
@@ -131,7 +130,7 @@ class HarqReceiver(UplinkReceiver):
         if tti < 0:
             return False
         cell.tti = self.last_tti = tti
-        cell.free, cell.grants = self.all_groups, self.grants_per_slot
+        self._open_slot(self.hopping.random(), self.grants_per_slot)
         if self.timetable is not None:
             for index in self.timetable.at(tti):
                 self._serve_standing(now, self._bearer(index))
@@ -235,7 +234,7 @@ class HarqReceiver(UplinkReceiver):
             sinr_db = heard.sinr_db
             if heard.group_count != process.width:  # its energy is what counts
                 sinr_db += 10 * log10(heard.group_count / process.width)
-            decoded = process.soft.decodes(sinr_db - process.needed_db, self.rng.random())
+            decoded = process.soft.decodes(heard, sinr_db - process.needed_db, self.rng.random())
             if process.block is None:
                 process.block, process.number = heard, cast(Header, heard.header).number
                 user.offset_db = outer_loop(user.offset_db, decoded, self.target_errors)

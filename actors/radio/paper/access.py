@@ -83,7 +83,7 @@ class Requests(Access):
             stream.note_reported(self.stamper.asked(now, now + link.latency_ns))
             tti, critical = now // stream.slot_ns, stream.queue.critical_past(stream.sent)
             age_ns = now - stream.oldest_ns()
-            link.send(Request(tti, stream.sent, stream.end(), critical, age_ns, again))
+            link.send(Request(tti, stream.sent, stream.end(), critical, age_ns, stream.rewound))
         return None
 
     def on_block_sent(self, now: int) -> None:

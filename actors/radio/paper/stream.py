@@ -44,6 +44,7 @@ class Stream(Buffer):
         self.patience_ns: int = settings.patience_ns
         self.sent = 0  # where the next block starts
         self.sent_ns = 0
+        self.rewound = False  # it has gone back to its unsettled bytes, and heard no feedback since
         # A Rayleigh gain passes 20 once in 5 * 10^8.
         best_snr: float = pow(10, self.snr_db / 10) * (20 if settings.fading else 1)
         self.most_bytes: int = int(settings.group_bytes * log2(1 + best_snr)) + 1  # on one group
@@ -103,6 +104,7 @@ class Stream(Buffer):
 
     def settle(self, feedback: Feedback) -> None:
         self.queue.settle(feedback.received)
+        self.rewound = False
         if self.sent < feedback.received:
             self.sent = feedback.received
         grants = self.unanswered
@@ -121,7 +123,7 @@ class Stream(Buffer):
     def rewind_if_stalled(self, now: int) -> bool:
         stalled = self.sent > self.queue.settled and now >= self.stalled_ns()
         if stalled:
-            self.sent = self.queue.settled
+            self.sent, self.rewound = self.queue.settled, True
             self.unanswered.clear()
         return stalled
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from gridtick.models.cache import fetch_item
 from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.schedulers.critical import critical_first
 from gridtick.models.radio.scheduling import Decision, Scheduler
 
 Window = Annotated[float, Field(gt=1, le=1e6)]
@@ -17,7 +18,7 @@ class RandomGrants(Scheduler):
     blind = True
 
     def decide(self, cell: Cell) -> Decision:
-        return self.rng.choices(range(len(cell.users)), k=len(cell.free))
+        return critical_first(cell, self.rng.choices(range(len(cell.users)), k=len(cell.free)))
 
 
 class RoundRobin(Scheduler):
@@ -29,7 +30,8 @@ class RoundRobin(Scheduler):
     def decide(self, cell: Cell) -> Decision:
         first, turns = self.turn, min(len(cell.free), cell.grants)
         self.turn += turns
-        return [(first + place % turns) % len(cell.users) for place in range(len(cell.free))]
+        chosen = [(first + place % turns) % len(cell.users) for place in range(len(cell.free))]
+        return critical_first(cell, chosen)
 
 
 class PaperProportionalFair(Scheduler):

@@ -1,6 +1,7 @@
 """Standing grants: each user keeps a share of the carrier, and never asks."""
 
 from gridtick.models.radio.cell import Cell
+from gridtick.models.radio.schedulers.critical import critical_first
 from gridtick.models.radio.scheduling import Decision, Scheduler
 from gridtick.protocol.scheduling import StandingGrant
 
@@ -31,12 +32,13 @@ class Configured(Scheduler):
         count = max(1, cell.groups // -(-len(cell.users) // slots))
         together = cell.groups // count
         period_ttis = -(-len(cell.users) // (together * slots)) * cell.frame_ttis
+        key = self.rng.getrandbits(32)
+        first = key * cell.frame_ttis  # or the first users would be in step with traffic from 0
         starts = [
-            frame + slot
+            (first + frame + slot) % period_ttis
             for frame in range(0, period_ttis, cell.frame_ttis)
             for slot in cell.subframes
         ]
-        key = self.rng.getrandbits(32)
         self.standing = [
             StandingGrant(
                 starts[user.index // together],
@@ -52,4 +54,4 @@ class Configured(Scheduler):
     def decide(self, cell: Cell) -> Decision:
         grants = enumerate(self.standing)
         holders = {group: index for index, grant in grants for group in groups_at(grant, cell.tti)}
-        return [holders.get(group) for group in cell.free]
+        return critical_first(cell, [holders.get(group) for group in cell.free])

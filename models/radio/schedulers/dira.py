@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.schedulers.critical import critical_first
 from gridtick.models.radio.scheduling import Decision, Scheduler
 
 
@@ -74,4 +75,4 @@ class Dira(_Multipliers):
             else:
                 ranks[user.index] = rank(user)
         self.subgradient(cell.waiting, achieved)
-        return decision
+        return critical_first(cell, decision)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, TypeAdapter
 
 from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.schedulers.critical import critical_first
 from gridtick.models.radio.scheduling import Decision, Scheduler
 from gridtick.models.units import MS, SECOND, Period, Share, Time
 from gridtick.protocol.radio import Csi
@@ -120,7 +121,8 @@ class FactoredDmq(Scheduler):
     def decide(self, cell: Cell) -> Decision:
         learning = self.freeze_at is None or cell.now_ns < self.freeze_at
         states = self._states(cell)
-        decision = self._allocate(cell, states, learning and self.rng.random() < self.explore)
+        exploring = learning and self.rng.random() < self.explore
+        decision = critical_first(cell, self._allocate(cell, states, exploring))
         if learning:
             entries = [2 * state + (index in decision) for index, state in enumerate(states)]
             if self.last:

@@ -6,14 +6,14 @@ from typing import Annotated
 from pydantic import Field
 
 from gridtick.models.radio.cell import Cell, User
+from gridtick.models.radio.schedulers.critical import critical_first
 from gridtick.models.radio.scheduling import Decision, Scheduler
 
 
 class MaxWeight(Scheduler):
     """Each group goes to the user with the largest backlog times the rate that it adds.
 
-    Critical bytes count `priority` times. That is a weight, and not a strict order, so other
-    traffic waits longer but is never starved.
+    Critical bytes count `priority` times. Where queues have priority, they also go first.
     """
 
     priority: Annotated[float, Field(ge=1, le=1e9)] = 8.0
@@ -26,7 +26,7 @@ class MaxWeight(Scheduler):
         # Only a grant brings a new report, so one report of a collision must not shut a user out.
         return max(0.0, left) * (gain if held else max(gain, user.group_bytes))
 
-    def choose(self, cell: Cell) -> list[int]:
+    def choose(self, cell: Cell) -> Decision:
         weights = {user.index: self._weight(user, 0) for user in cell.waiting}
         chosen: list[int] = []
         while weights and len(chosen) < len(cell.free):
@@ -35,7 +35,9 @@ class MaxWeight(Scheduler):
                 break
             chosen.append(best)
             weights[best] = self._weight(cell.users[best], chosen.count(best))
-        return chosen
+            if len(weights) > cell.grants == len(served := set(chosen)):
+                weights = {index: weight for index, weight in weights.items() if index in served}
+        return critical_first(cell, chosen)
 
     def decide(self, cell: Cell) -> Decision:
         return self.choose(cell)

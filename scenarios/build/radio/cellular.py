@@ -8,6 +8,8 @@ from gridtick.actors.radio.cellular.bearer import Connection, DownlinkBearer, Ha
 from gridtick.actors.radio.cellular.connections import Connections
 from gridtick.actors.radio.cellular.downlink_receiver import HarqDownlinkReceiver
 from gridtick.actors.radio.cellular.downlink_sender import HarqDownlink
+from gridtick.actors.radio.cellular.occasions import Occasions
+from gridtick.actors.radio.cellular.paging import Pager
 from gridtick.actors.radio.cellular.random_access import RandomAccess
 from gridtick.actors.radio.cellular.rlc import RlcSender
 from gridtick.actors.radio.cellular.uplink_receiver import HarqReceiver
@@ -15,7 +17,7 @@ from gridtick.actors.radio.cellular.uplink_sender import HarqSender
 from gridtick.actors.radio.medium import Medium
 from gridtick.actors.radio.nodes import BaseStation, Device, RadioNode
 from gridtick.actors.radio.standing import HeldGrant, Renewer
-from gridtick.models.radio.cell import HarqUplinkUser, HarqUser, User
+from gridtick.models.radio.cell import Cell, HarqUplinkUser, HarqUser, User
 from gridtick.models.radio.lte import SYMBOLS_PER_RB
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.units import NEVER, SECOND, format_time
@@ -54,6 +56,14 @@ class CellularLinker(Linker):
         about = index, critical, self.group_bytes, self.mac.header_bytes
         return HarqUser(*about) if down else HarqUplinkUser(*about, self.radio.groups)
 
+    def _cell(self, station: RadioNode, nodes: list[RadioNode], carrier: Carrier) -> Cell:
+        cell, frame = super()._cell(station, nodes, carrier), self.frame
+        cell.grants = self.mac.grants_per_slot
+        if carrier < Carrier.DOWN_ACCESS:
+            # Under TDD, each of the downlink slots before an uplink's could carry its grants.
+            cell.grants *= max(1, len(frame.down.phases_ns) // len(frame.up.phases_ns))
+        return cell
+
     def _is_critical(self, node: RadioNode, down: bool) -> bool:
         if down:
             own = any(self.habits[kind].receives_critical for kind in self.site.kinds(node))
@@ -89,7 +99,8 @@ class CellularLinker(Linker):
         receiver = HarqReceiver(station.context, scheduler, frame, carrier, mac)
         station.uplink_receiver = receiver
         least_db = settings.least_snr_db(self.radio) - 10 * log10(air.rbs_per_group(self.radio))
-        station.connections = connections = Connections(receiver, self.access, least_db)
+        occasions = Occasions(mac, self.timetable_start(station))
+        station.connections = Connections(receiver, self.access, least_db, occasions)
         snrs_db = [air.snr_db(medium, carrier, node.id, station.id) for node in nodes]
         standing = self._standing(scheduler, station, nodes, snrs_db)
         askers: list[tuple[HarqSender, HarqBearer]] = []
@@ -118,12 +129,10 @@ class CellularLinker(Linker):
             if habits.idle_after_ns < NEVER:
                 self.found.sleepers.append(node.id)
         for sender, bearer in sorted(askers, key=lambda pair: not pair[1].user.critical):
-            phase_ns = connections.occasions.give(bearer.connection)
+            phase_ns = occasions.give(bearer.connection)
             sender.use_occasions(phase_ns if bearer.user.connected else None)
-        self.found.sr_occasions_per_s.append(
-            connections.occasions.opened * SECOND / mac.sr_occasions.period_ns
-        )
-        if len(askers) > connections.occasions.opened:
+        self.found.sr_occasions_per_s.append(occasions.opened * SECOND / mac.sr_occasions.period_ns)
+        if len(askers) > occasions.opened:
             self.found.crowded.append(station.name)
 
     def _downlinks(
@@ -135,7 +144,9 @@ class CellularLinker(Linker):
         reached: dict[RadioNode, list[int]],
     ) -> None:
         frame, mac, connections = self.frame, self.mac, cast(Connections, station.connections)
-        sender = HarqDownlink(station.context, scheduler, frame, mac, settings.paging(self.radio))
+        paging, start = settings.paging(self.radio), self.timetable_start(station)
+        pager = Pager(station.context, frame, paging, start)
+        sender = HarqDownlink(station.context, scheduler, frame, mac, pager)
         station.downlink_sender = connections.downlink = sender
         for user, (node, ids) in zip(scheduler.cell.users, reached.items(), strict=True):
             device, access = isinstance(node, Device), cast(HarqSender, node.uplink_sender).access

@@ -41,8 +41,13 @@ def _groups_for(want: Want, cell: Cell) -> int:
     return rates.index(max(rates)) + 1
 
 
-def fit(radio: Radio, cell: Cell, wants: list[Want], key: int) -> dict[int, StandingGrant]:
-    """By user's index. The shortest periods go first, each grant into the emptiest slots."""
+def fit(
+    radio: Radio, cell: Cell, wants: list[Want], key: int, start: float
+) -> dict[int, StandingGrant]:
+    """By user's index. The shortest periods go first, each grant into the emptiest slots.
+
+    `key` sets the hopping. The timetable is then turned by `start`, a share of its length.
+    """
     periods = {name: _period(radio, name, cell) for name in {want.group for want in wants}}
     length = lcm(*periods.values())
     if length > MOST_SLOTS:
@@ -54,6 +59,7 @@ def fit(radio: Radio, cell: Cell, wants: list[Want], key: int) -> dict[int, Stan
     taken = np.where(own, 0, cell.groups)
     counts = {want.user: _groups_for(want, cell) for want in wants}
     header = radio.mac.header_bytes
+    turn = int(start * (length // cell.frame_ttis)) * cell.frame_ttis
     found = {}
     for want in sorted(wants, key=lambda want: (periods[want.group], -counts[want.user])):
         period, count = periods[want.group], counts[want.user]
@@ -64,7 +70,8 @@ def fit(radio: Radio, cell: Cell, wants: list[Want], key: int) -> dict[int, Stan
             raise _no_room(want.group, cell, wants, counts, need / (own.mean() * cell.groups))
         taken[phase::period] = first + count
         size = 0 if radio.timing == "paper" else want.bytes + header
-        found[want.user] = StandingGrant(phase, period, first, count, cell.groups, key, size)
+        tti = (turn + phase) % period
+        found[want.user] = StandingGrant(tti, period, first, count, cell.groups, key, size)
     if len(wants) < len(cell.users) and taken.min() == cell.groups:
         raise _no_room(wants[0].group, cell, wants, counts, 1.0)
     return found
@@ -92,7 +99,7 @@ def _no_room(
     return InputError(
         f"radio.devices.{name}.access: the configured grants ({held}) do not fit the carrier of "
         f"{cell.name}. They need {share:.0%} of it, in whole groups{others}. The widest is "
-        f"{widest.name}'s, with {counts[widest.user]} of {cell.groups} groups at an SNR of "
-        f"{round(widest.snr_db)} dB. Lengthen "
+        f"{widest.name}'s, with {counts[widest.user]} of {cell.groups} groups; its SNR on one "
+        f"is {round(widest.snr_db)} dB. Lengthen "
         "`grant_period`, lower `grant_bytes`, or widen radio.channel.bandwidth_mhz"
     )

@@ -122,6 +122,14 @@ class Linker:
     def slowest_ns(self, *kinds: SignalName) -> int:
         return sum(self.recipe.signals.slowest_ns(kind, self._usual_ns(kind)) for kind in kinds)
 
+    def timetable_start(self, station: RadioNode) -> float:
+        """Where in their periods its users' turns begin, as a share: to ask, send or be paged.
+
+        It is random, or the first users would be in step with all traffic that starts at time 0.
+        """
+        key = self.site.places[station.id].key
+        return random.scalar_stream(self.recipe.seed, key, "timetable").random()
+
     def queue_limit(self, user: RadioNode) -> int:
         return self.radio.device_queue if isinstance(user, Device) else self.radio.sbs_queue
 
@@ -188,5 +196,7 @@ class Linker:
             for n, node in enumerate(nodes)
             if isinstance(node, Device) and (name := self.site.places[node.id].kind) in sizes
         ]
-        key = random.key(self.recipe.seed, self.site.places[station.id].key, "hopping")
-        return grants.fit(self.radio, scheduler.cell, wants, key >> 32) if wants else {}
+        if not wants:
+            return {}
+        key = random.key(self.recipe.seed, self.site.places[station.id].key, "hopping") >> 32
+        return grants.fit(self.radio, scheduler.cell, wants, key, self.timetable_start(station))

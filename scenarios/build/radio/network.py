@@ -12,7 +12,7 @@ from gridtick.models.radio.channel import Stations
 from gridtick.models.units import TTI_NS
 from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.build.plan import LayoutRow, Plan
-from gridtick.scenarios.build.radio import air, layout, sites
+from gridtick.scenarios.build.radio import air, layout, sites, strongest
 from gridtick.scenarios.build.radio.air import Coverage
 from gridtick.scenarios.build.radio.layout import Transceiver
 from gridtick.scenarios.build.radio.recipe import Recipe
@@ -33,6 +33,7 @@ class RadioBuilder:
         self.recipe = Recipe(plan, radio)
         if radio.layout is None:
             enbs = layout.generate(radio, self.seed)
+            strongest.reattach(enbs, radio, self.seed)
         else:
             enbs, notes = sites.read(radio, radio.layout, self.seed)
             plan.notes += notes

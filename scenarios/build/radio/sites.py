@@ -6,13 +6,8 @@ from dataclasses import replace
 from math import dist
 from typing import NamedTuple
 
-import numpy as np
-
-from gridtick.models import random
 from gridtick.models.errors import InputError
-from gridtick.models.radio.channel import Stations
-from gridtick.protocol.radio import Carrier
-from gridtick.scenarios.build.radio import air
+from gridtick.scenarios.build.radio import strongest
 from gridtick.scenarios.build.radio.layout import Transceiver, check_names, generated_keys, populate
 from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.inputs.sheets import Sheet
@@ -22,7 +17,6 @@ from gridtick.scenarios.schema.radio import MOST_DEVICES_PER_SITE, Radio
 
 MOST_ENBS = 5_000
 MOST_CELLS_PER_SITE = 500
-CANDIDATES = 64  # the nearest base stations, of which a radio with no parent joins the strongest
 _FAR_LINK_M = 1e5
 _GENERATED = re.compile(r"(enb|sbs|device)-\d+")
 _LISTED = 5
@@ -112,7 +106,8 @@ class _Sites:
                 if taken := self.named.get(child.name):
                     raise self.sheet.bad("name", taken.number, "is a generated radio's; rename it")
                 place = replace(child, key=repr(child.name), children=[])
-                self.named[child.name] = _Row(0, place, parent.name)
+                own = "" if strongest.chooses(child.kind, self.radio) else parent.name
+                self.named[child.name] = _Row(0, place, own)
         small_cells = f"{len(cells):,} small cells and " if cells else ""
         self.remarks.append(
             f"The layout lists only masts, so {small_cells}"
@@ -125,13 +120,12 @@ class _Sites:
         for row in rows:
             if not row.parent:
                 orphans[self._joins_enb(row)].append(row.place)
-        strongest = {
-            place.name: station
-            for on_enb, places in orphans.items()
-            for place, station in zip(places, self._strongest(places, on_enb), strict=True)
-        }
+        chosen: dict[str, Transceiver] = {}
+        for on_enb, places in orphans.items():
+            best = strongest.of(places, self.enbs if on_enb else self.cells, self.radio, self.seed)
+            chosen |= {place.name: station for place, station in zip(places, best, strict=True)}
         for row in rows:
-            parent = self._parent(row) if row.parent else strongest[row.place.name]
+            parent = self._parent(row) if row.parent else chosen[row.place.name]
             parent.children.append(row.place)
 
     def _joins_enb(self, row: _Row) -> bool:
@@ -157,32 +151,6 @@ class _Sites:
             names = (place.name for place in (*self.cells, *self.enbs) if place.kind in kinds)
             why = f"is no row's name{suggest(row.parent, names)}"
         raise self.sheet.bad("parent", row.number, why)
-
-    def _strongest(self, orphans: list[Transceiver], on_enb: bool) -> list[Transceiver]:
-        from scipy.spatial import KDTree
-
-        above, carrier = (self.enbs, Carrier.BACKHAUL) if on_enb else (self.cells, Carrier.ACCESS)
-        senders, stations = self._stations(orphans), self._stations(above)
-        budget, tree = air.budget(self.radio, carrier), KDTree(stations.xy_m)
-        ranks = list(range(1, min(CANDIDATES, len(above)) + 1))
-        best = np.empty(len(orphans), np.int64)
-        # Neighbours go together, so that a batch has few candidates in all.
-        order = np.argsort(tree.query(senders.xy_m)[1])
-        for batch in np.array_split(order, len(order) // 64 + 1):
-            near = np.asarray(tree.query(senders.xy_m[batch], ranks)[1], np.int64)
-            pool = np.unique(near)
-            snr_db = budget.snr_db(senders[batch], stations[pool])
-            own = np.take_along_axis(snr_db, pool.searchsorted(near), axis=1)
-            best[batch] = near[np.arange(len(batch)), own.argmax(axis=1)]
-        return [above[number] for number in best]
-
-    def _stations(self, places: list[Transceiver]) -> Stations:
-        return Stations(
-            np.arange(len(places)),
-            np.array([place.xy_m for place in places]),
-            np.array([random.key(self.seed, place.key) for place in places], np.uint64),
-            np.zeros(len(places)),  # a radio's own gain is the same towards every candidate
-        )
 
     def notes(self) -> list[str]:
         cells = [cell for enb in self.enbs for cell in enb.small_cells]

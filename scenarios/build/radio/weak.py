@@ -1,12 +1,12 @@
 """Names the devices whose own uplink, and not the cell's load, will delay their packets."""
 
-from math import dist
+from math import ceil, dist
 
 import numpy as np
 
 from gridtick.models.radio.cell import HarqUplinkUser
 from gridtick.models.radio.frame import FrameStructure
-from gridtick.models.radio.lte import SYMBOLS_PER_RB
+from gridtick.models.radio.lte import MOST_OFFSET_DB, SYMBOLS_PER_RB
 from gridtick.models.units import SECOND
 from gridtick.scenarios.build.plan import Plan
 from gridtick.scenarios.build.radio import air, settings
@@ -34,22 +34,26 @@ def notes(
     offered_bytes = size * model(np.random.default_rng(0), 0).packets_per_second()
     enough_bytes = max(size / MOST_BLOCKS, offered_bytes / (MOST_SHARE * slots_per_s))
 
-    def block_bytes(id: int) -> float:
+    def block_bytes(id: int, better_db: float = 0.0) -> float:
         probe.connect(0, snrs_db[id])
+        probe.sinr_db += better_db
         return probe.rate_bytes(radio.groups)
 
     weak = [id for id in faint if block_bytes(id) < enough_bytes]
     if not weak:
         return []
     site = net.site_of[weak[0]]
-    place, best_bytes = site.places[weak[0]], block_bytes(weak[0])
+    # The base station makes blocks larger while they get through, and after a kind fade.
+    better_db = MOST_OFFSET_DB + settings.BEST_FADE_DB * (radio.channel.fading != "none")
+    most_kbps = ceil(block_bytes(weak[0], better_db) * slots_per_s / 125)
+    place = site.places[weak[0]]
     station = next(id for id, own in site.children.items() if any(x.id == weak[0] for x in own))
     parent = site.places[station]
     return [
         f"{len(weak):,} of {len(devices):,} {name} devices have an uplink so weak that it slows "
         f"their packets, however empty the cell. The weakest, {place.name}, is "
         f"{dist(place.xy_m, parent.xy_m):,.0f} m from {parent.name}, with an SNR of "
-        f"{round(snrs_db[weak[0]])} dB: it can send {best_bytes * slots_per_s / 125:,.0f} kbit/s "
-        "at most, and offers "
-        f"{offered_bytes / 125:,.3g}. See radio.positions and radio.channel."
+        f"{round(snrs_db[weak[0]])} dB on one of the carrier's {radio.groups} groups: it can send "
+        f"{most_kbps:,} kbit/s at most, and offers {float(f'{offered_bytes / 125:.3g}'):,g}. "
+        "See radio.positions and radio.channel."
     ]
