@@ -97,12 +97,17 @@ def test_a_device_that_its_own_link_slows_is_named(snr_db, named):
     assert any("The weakest, device-0, is 10 m from enb-0" in note for note in notes) == named
 
 
-@pytest.mark.parametrize("fading", ["none", "rayleigh"])
-@pytest.mark.parametrize("snr_db", [-21, -19, -18, -17, -16, -14, -10])
-def test_a_weak_device_never_sends_more_than_its_note_allows(snr_db, fading):
+@pytest.mark.parametrize(
+    ("snr_db", "fading", "seed"),
+    [
+        *((snr_db, "none", 1) for snr_db in (-21, -19, -18, -17, -16, -14, -10)),
+        *((-19, "rayleigh", seed) for seed in range(6)),
+    ],
+)
+def test_a_weak_device_never_sends_more_than_its_note_allows(snr_db, fading, seed):
     channel = walls(False, snr_db) | {"fading": fading, "fading_ttis": 100}
     scenario = cell(2000, {"one": group(every(MS, 1000))}, channel=channel)
-    summary = run_inline(scenario, {"warmup": "1 s"}, trace="summary").summary
+    summary = run_inline(scenario, {"warmup": "1 s", "seed": seed}, trace="summary").summary
     (note,) = (note for note in summary["notes"] if "weakest" in note)
     assert f"SNR of {round(snr_db + 10 * log10(17))} dB on one of the carrier's 17 groups" in note
     most_kbps = int(re.search(r"can send ([\d,]+) kbit/s at most", note)[1].replace(",", ""))

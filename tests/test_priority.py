@@ -8,7 +8,9 @@ from cells import arrived, cell, command, every, group, once
 from support import MS, US, run_inline
 
 import gridtick
+from gridtick.models.radio.cell import Cell, DownlinkUser
 from gridtick.models.radio.schedulers import SCHEDULERS
+from gridtick.models.radio.schedulers.critical import critical_first
 
 TIMINGS = pytest.mark.parametrize("timing", ["lte", "nr", "paper"])
 #: Up and down. DDDSU at 30 kHz takes 5 slots up, and 8 down from its special slot. Paper timing
@@ -205,3 +207,26 @@ def test_max_weight_gives_no_group_to_a_user_past_the_slots_limit(scheduler):
     devices = {"bulk": group(every(MS, 600), 20, False)}
     scenario = cell(100, devices, scheduler=scheduler, small_cells=1, backhaul="wired")
     assert run_inline(scenario).summary["radio"]["grants"]["over_limit"] == 0
+
+
+def waiting_cell(grants, *users):
+    """Six groups, each of which carries 100 bytes. A user is (critical bytes, oldest birth)."""
+    view = Cell("cell", [DownlinkUser(n, True, 100.0, 900, *x) for n, x in enumerate(users)], 6, 1)
+    view.free, view.waiting = list(range(6)), list(view.users)
+    view.priority, view.grants = True, grants
+    return view
+
+
+@pytest.mark.parametrize(
+    ("grants", "decision", "expected"),
+    [
+        (6, [0] * 6, [2, 1, 1, 3, 0, 0]),  # the longest-waiting first
+        (6, [0, 3, 3, 0], [3, 2, 1, 1, 0, 3]),  # but after the scheduler's own choice
+        (2, [0, 3, 3, 0], [3, 2, 3]),  # only two may have a grant
+    ],
+)
+def test_critical_bytes_go_ahead_in_a_decision(grants, decision, expected):
+    view = waiting_cell(grants, (0, 1), (150, 5), (100, 4), (1, 6))
+    assert critical_first(view, decision) == expected
+    view.priority = False
+    assert critical_first(view, decision) == decision
