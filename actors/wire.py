@@ -2,6 +2,7 @@
 # Compiled: see docs/compiled.md.
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple, final
 
 from gridtick.actors import metrics
@@ -144,6 +145,7 @@ class Wire:
         self.link = link
         self.receiver: int = link.receiver
         self.parts = parts
+        self.parallel = 0  # how many of its sender's earlier wires have the same receiver
         self.egress: Egress | None = None
 
     def send(self, packets: list[Packet]) -> None:
@@ -165,19 +167,26 @@ class WiredAgent(Agent):
         self.wires.append(wire)
         return wire
 
+    def wires_to(self, receiver: int) -> list[Wire]:
+        return [wire for wire in self.wires if wire.receiver == receiver]
+
     def on_timer(self, now: int, tag: str, data: Any) -> None:
         if tag == "transmitted":
             data.on_time(now)
         elif tag == "rate":
-            for wire in self.wires:
-                if wire.receiver == data[0] and wire.egress is not None:
+            for wire in self.wires_to(data[0]):
+                if wire.egress is not None:
                     wire.egress.rate_bps = data[1]
         else:
             if tag == "change_links":  # which may cut a wire, or mend it
-                for wire in self.wires:
-                    if wire.egress is not None:
-                        wire.egress.count_until(now)
+                self._count_wires(now, data[0])
             super().on_timer(now, tag, data)
+
+    def _count_wires(self, now: int, places: Iterable[int]) -> None:
+        for receiver in {self.context.links[place].receiver for place in places}:
+            for wire in self.wires_to(receiver):
+                if wire.egress is not None:
+                    wire.egress.count_until(now)
 
     def _empty_wires(self, now: int, outcome: Outcome) -> None:
         for wire in self.wires:

@@ -25,9 +25,9 @@ class Detours:
         for port, share in parted(packet, self.ways[packet.detour]).items():
             out.setdefault(port, []).append(share)
 
-    def divert(self, out: dict[int, list[Packet]]) -> None:
+    def divert(self, out: dict[int, list[Packet]], unusable: set[int]) -> None:
         """What has no backup path, or is on one already, is left to the dark port."""
-        for dark in sorted(self.dark & self.numbers.keys() & out.keys()):
+        for dark in sorted(unusable & self.numbers.keys()):
             number: int = self.numbers[dark]
             packets: list[Packet] = out.pop(dark)
             for packet in packets:

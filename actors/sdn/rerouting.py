@@ -76,17 +76,15 @@ class Rerouter:
         self.down += [(sender, port) for port in status.down_ports]
         self.changed_ns = now
         self.xid += 1
-        views = {before}
-        if self._is_whole(before) and not self._is_whole(frozenset(self.down)):
+        views, after = {before}, frozenset(self.down)
+        if self._is_whole(before) and not self._is_whole(after):
             views.add(frozenset())
         for switch in self.links:
             self.stale.setdefault(switch, set())
         for home in {switch for switch, _ in self.routes.hosts.values()}:
-            after = self.routes.towards(home, frozenset(self.down))
             for view in views:
-                for switch, port in self.routes.towards(home, view).items():
-                    if after.get(switch) != port:
-                        self.stale[switch].add(port)
+                for switch, port in self.routes.given_up(home, view, after):
+                    self.stale[switch].add(port)
         self.give_orders(now, self.xid)
 
     def _is_whole(self, down: frozenset[Port]) -> bool:

@@ -34,6 +34,7 @@ class Switch(WiredAgent):
         self.withdrawn: set[Key] = set()  # those of them that the mind has had deleted
         self.ports: dict[int, Wire] = {}
         self.port_of: dict[int, int] = {}  # by neighbour
+        self.wires_by_peer: dict[int, list[Wire]] = {}
         self.members: dict[int, list[int]] = {}  # by a group's address
         self.detours: Detours | None = None
         self.openflow: OpenFlowChannel | None = None  # in a run with a real controller
@@ -41,9 +42,15 @@ class Switch(WiredAgent):
 
     def plug(self, peer: int, latency_ns: int) -> int:
         port = len(self.ports) + 1
-        self.ports[port] = self.wire_to(peer, latency_ns, CORE_EGRESS)
+        wire: Wire = self.wire_to(peer, latency_ns, CORE_EGRESS)
+        self.ports[port] = wire
         self.port_of.setdefault(peer, port)
+        wire.parallel = len(self.wires_to(peer))
+        self.wires_by_peer.setdefault(peer, []).append(wire)
         return port
+
+    def wires_to(self, receiver: int) -> list[Wire]:
+        return self.wires_by_peer.get(receiver, [])
 
     def on_message(self, now: int, sender: int, message: Message) -> None:
         if type(message) is Frame:
@@ -112,13 +119,22 @@ class Switch(WiredAgent):
         self._send(out)
 
     def _send(self, out: dict[int, list[Packet]]) -> None:
-        if self.detours is not None and self.detours.dark:
-            self.detours.divert(out)
+        if self.detours is not None and (self.detours.dark or self.openflow is not None):
+            self.detours.divert(out, self._unusable(self.detours, out))
         for port, packets in out.items():
             if not port:
                 self.context.end_packets(packets, Outcome.NO_ROUTE)
             elif self.openflow is None or self.openflow.table.let_out(port, packets):
                 self.ports[port].send(packets)
+
+    def _unusable(self, detours: Detours, out: dict[int, list[Packet]]) -> set[int]:
+        """Those that are dark, or that a real controller has set down."""
+        ports = detours.dark.intersection(out)
+        if self.openflow is not None:
+            for port in out:
+                if self.openflow.table.states.why_dropped(port) is Outcome.LINK_DOWN:
+                    ports.add(port)
+        return ports
 
     def _note_port(self, now: int, port: int) -> None:
         """What waits at a port that has gone dark can still take its backup path."""

@@ -1,10 +1,24 @@
-"""A map of the switches, and shortest paths over it."""
+"""A map of the switches, and the quickest paths over it."""
+# Compiled: see docs/compiled.md.
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from array import array
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from typing import NamedTuple, final
+
+from gridtick.models.units import NEVER, SECOND
 
 Port = tuple[int, int]  # (switch, its port's number)
-_KEPT_VIEWS = 4096
+NONE_DOWN: frozenset[Port] = frozenset()
+#: Our assumption: a route serves packets of every size, and is chosen for Ethernet's largest.
+ROUTED_BYTES = 1500
+_KEPT_PORTS = 1 << 25  # in all the trees that are remembered, of 4 bytes each
+_KEPT_TREES = 1 << 16
+
+
+def sending_ns(size_bytes: int, rate_bps: int) -> int:
+    """A rate of 0 is no limit."""
+    return -(-8 * size_bytes * SECOND // rate_bps) if rate_bps else 0
 
 
 class Cable(NamedTuple):
@@ -14,23 +28,47 @@ class Cable(NamedTuple):
     port: int
     peer: int
     peer_port: int
-    latency_ns: int
+    cost_ns: int  # its latency, and the time to send a packet
 
 
-@dataclass
+@final
+class _Step:
+    """A cable, as a search reads it: its switch's place, its port and its cost."""
+
+    def __init__(self, place: int, port: int, cost_ns: int) -> None:
+        self.place = place
+        self.port = port
+        self.cost_ns = cost_ns
+
+
 class Routes:
-    """Nothing in it changes once a run has started, but for what it remembers having worked out."""
+    """Nothing in it changes once a run has started, but for what it remembers having worked out.
 
-    cables: list[Cable]
-    hosts: dict[int, Port]  # by address
-    members: dict[int, list[int]] = field(default_factory=dict)  # by a group's address
-    _known: dict[tuple[int, frozenset[Port]], dict[int, int]] = field(default_factory=dict)
+    A tree holds each switch's port on its quickest way to one home, or 0, by the switch's place.
+    """
+
+    def __init__(self, switches: Iterable[int], cables: Iterable[Cable]) -> None:
+        self.switches = list(switches)
+        self.places = {switch: place for place, switch in enumerate(self.switches)}
+        self.cables: dict[int, dict[int, Cable]] = {x: {} for x in self.switches}  # then by port
+        self.hosts: dict[int, Port] = {}  # by address
+        self.members: dict[int, list[int]] = {}  # by a group's address
+        self._trees: dict[tuple[int, frozenset[Port]], array[int]] = {}
+        # WARNING: this order decides between paths of equal cost, so it is behaviour. Neighbours
+        # come by their slowest cable, and of equal cables between two switches the last is used.
+        inward: list[dict[int, list[_Step]]] = [{} for _ in self.switches]
+        for cable in sorted(cables, key=lambda cable: -cable.cost_ns):
+            self.cables[cable.switch][cable.port] = cable
+            place = self.places[cable.switch]
+            parallel = inward[self.places[cable.peer]].setdefault(place, [])
+            parallel.append(_Step(place, cable.port, cable.cost_ns))
+        self._inward = [[x for own in each.values() for x in reversed(own)] for each in inward]
 
     def out_port(
-        self, switch: int, destination: int, down: frozenset[Port] = frozenset()
+        self, switch: int, destination: int, down: frozenset[Port] = NONE_DOWN
     ) -> int | None:
         home, port = self.hosts[destination]
-        return port if home == switch else self.towards(home, down).get(switch)
+        return port if home == switch else self._tree(home, down)[self.places[switch]] or None
 
     def out_ports(self, switch: int, destination: int, down: frozenset[Port]) -> list[int]:
         """One, or none if there is no route. For a group, one for each member, with 0 for none."""
@@ -38,38 +76,89 @@ class Routes:
         ports = [self.out_port(switch, end, down) or 0 for end in ends]
         return ports if any(ports) else []
 
+    def path(self, switch: int, home: int) -> Iterator[Cable]:
+        """With no port down. It is empty if there is none."""
+        return self._follow(self._tree(home, NONE_DOWN), switch)
+
+    def way_round(self, switch: int, home: int, down: frozenset[Port]) -> list[Cable]:
+        """A path that nobody will ask for again, so no whole tree is made for it, or kept."""
+        return list(self._follow(self._search(home, self._dead(down), self.places[switch]), switch))
+
+    def given_up(self, home: int, before: frozenset[Port], after: frozenset[Port]) -> list[Port]:
+        """The ports that led to `home` while the first were down, and do not with the second."""
+        old, new = self._tree(home, before), self._tree(home, after)
+        if old is new:
+            return []
+        each = zip(self.switches, old, new, strict=True)
+        return [(switch, port) for switch, port, now in each if port and port != now]
+
     def is_one_failure(self, down: frozenset[Port]) -> bool:
         """Whether those ports are all of one link, or could all be due to one dead switch.
 
         Its neighbours' reports come one by one. A switch that reports a port itself is alive, so
         then it has to have lost every link.
         """
-        pairs = {frozenset((x.switch, x.peer)) for x in self.cables if (x.switch, x.port) in down}
+        pairs = {frozenset((switch, self.cables[switch][port].peer)) for switch, port in down}
         if len(pairs) <= 1:
             return True
         alive = {switch for switch, _ in down}
         return any(
             switch not in alive
-            or pairs == {frozenset((x.switch, x.peer)) for x in self.cables if x.switch == switch}
+            or pairs == {frozenset((switch, x.peer)) for x in self.cables[switch].values()}
             for switch in frozenset.intersection(*pairs)
         )
 
-    def towards(self, home: int, down: frozenset[Port]) -> dict[int, int]:
-        """Each switch's port on its quickest way to `home`, if it has one."""
-        if (home, down) not in self._known:
-            if len(self._known) > _KEPT_VIEWS:
-                self._known.clear()
-            self._known[home, down] = self.search(home, down)
-        return self._known[home, down]
+    def _follow(self, tree: "array[int]", switch: int) -> Iterator[Cable]:
+        while port := tree[self.places[switch]]:
+            yield (cable := self.cables[switch][port])
+            switch = cable.peer
 
-    def search(self, home: int, down: frozenset[Port]) -> dict[int, int]:
-        import networkx as nx
+    def _dead(self, down: frozenset[Port]) -> frozenset[Port]:
+        """Both ends of each link that is down, with a switch's place for its id."""
+        cables = [self.cables[switch][port] for switch, port in down]
+        ends = (end for x in cables for end in ((x.switch, x.port), (x.peer, x.peer_port)))
+        return frozenset((self.places[switch], port) for switch, port in ends)
 
-        graph: nx.DiGraph[int] = nx.DiGraph()
-        graph.add_node(home)
-        # Slowest first, so that the quickest of parallel cables is the one that stays.
-        for cable in sorted(self.cables, key=lambda cable: -cable.latency_ns):
-            if down.isdisjoint(((cable.switch, cable.port), (cable.peer, cable.peer_port))):
-                graph.add_edge(cable.peer, cable.switch, weight=cable.latency_ns, port=cable.port)
-        nearer, _ = nx.dijkstra_predecessor_and_distance(graph, home)
-        return {node: graph[peers[0]][node]["port"] for node, peers in nearer.items() if peers}
+    def _tree(self, home: int, down: frozenset[Port]) -> "array[int]":
+        key = home, self._dead(down) if down else down
+        tree = self._trees.get(key)
+        if tree is None:
+            whole = self._tree(home, NONE_DOWN) if down else None
+            if whole and all(whole[place] != port for place, port in key[1]):
+                tree = whole
+            else:
+                tree = self._search(home, key[1], -1)
+            if len(self._trees) > min(_KEPT_TREES, _KEPT_PORTS // len(tree)):
+                self._trees.clear()
+            self._trees[key] = tree
+        return tree
+
+    def _search(self, home: int, dead: frozenset[Port], goal: int) -> "array[int]":
+        """Dijkstra's, outwards from `home`, until the switch at the place `goal` has its way.
+
+        Of equal paths, the first found stays. No library promises which it would keep.
+        """
+        start: int = self.places[home]
+        inward: list[list[_Step]] = self._inward
+        ports: list[int] = [0] * len(inward)
+        best_ns: list[int] = [NEVER] * len(inward)
+        best_ns[start] = 0
+        found: int = 0
+        heap: list[tuple[int, int, int]] = [(0, found, start)]
+        while heap:
+            nearest: tuple[int, int, int] = heappop(heap)
+            near_ns: int = nearest[0]
+            near: int = nearest[2]
+            if near == goal:
+                break
+            if near_ns > best_ns[near]:
+                continue
+            steps: list[_Step] = inward[near]
+            for step in steps:
+                far_ns: int = near_ns + step.cost_ns
+                known_ns: int = best_ns[step.place]
+                if far_ns < known_ns and not (dead and (step.place, step.port) in dead):
+                    best_ns[step.place], ports[step.place] = far_ns, step.port
+                    found += 1
+                    heappush(heap, (far_ns, found, step.place))
+        return array("i", ports)

@@ -1,6 +1,6 @@
 """The least delay that a scenario allows, worked out from its links without running it."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from gridtick.actors.applications.centre import ControlCentre
@@ -10,12 +10,14 @@ from gridtick.actors.radio.nodes import BaseStation, Device, SmallCell
 from gridtick.models.radio.frame import paper_frame
 from gridtick.models.units import NEVER
 from gridtick.protocol.radio import Carrier
+from gridtick.scenarios.build.offered import least_bytes
 from gridtick.scenarios.build.plan import Plan
 from gridtick.scenarios.build.radio import air, settings
+from gridtick.scenarios.build.wire_floor import WireFloor
 
 
 class Floor(NamedTuple):
-    """For a packet born at the best moment, with each latency at its least over the script."""
+    """For the smallest packet, born at the best moment, with each link at its script's best."""
 
     ready_ns: int  # it finds a grant waiting at each hop, and every rule in place
     asking_ns: int  # it has to ask for each grant
@@ -23,12 +25,11 @@ class Floor(NamedTuple):
     idle_ns: int  # as `ready_ns`, but a device at either end is idle, if it can be
 
 
-def _quickest(agent: Agent) -> dict[str | int, int]:
-    """The least latency of its links of each kind, and of its wires to each receiver."""
-    least: dict[str | int, int] = {}
+def _quickest(agent: Agent) -> dict[str, int]:
+    """The least latency of its links of each kind."""
+    least: dict[str, int] = {}
     for link in agent.context.links:
-        key = link.receiver if link.kind == "wire" else link.kind
-        least[key] = min(link.least_ns, least.get(key, NEVER))
+        least[link.kind] = min(link.least_ns, least.get(link.kind, NEVER))
     return least
 
 
@@ -36,7 +37,9 @@ class Floors:
     def __init__(self, plan: Plan) -> None:
         self.agents = plan.world.agents
         self.sdn = plan.sdn
+        self.scenario = plan.scenario
         self.least_ns = cache(_quickest)
+        self.wires_for = cache(partial(WireFloor, plan))
         self.centre = next(
             (agent for agent in self.agents if isinstance(agent, ControlCentre)), None
         )
@@ -48,10 +51,12 @@ class Floors:
         ids = {agent.name: agent.id for agent in self.agents}
         self.parent = {ids[s.name]: self.agents[ids[s.parent]] for s in plan.layout if s.parent}
 
-    def of(self, ends: list[tuple[Agent, Agent]]) -> Floor:
-        """For the quickest of a group's (sender, destination) pairs."""
+    def of(self, ends: list[tuple[Agent, Agent]], group: str | None = None) -> Floor:
+        """For the quickest of a group's (sender, destination) pairs. With no group, for a byte."""
+        self.wires = self.wires_for(least_bytes(self.scenario, group) if group else 1)
         cases = ((False, False), (True, False), (False, True))
-        pairs = {(self._standing(one), self._standing(other)): (one, other) for one, other in ends}
+        standing = cache(self._standing)
+        pairs = {(standing(one), standing(other)): (one, other) for one, other in ends}
         ready, asking, new_flow = (
             min(self._delay_ns(*x, *case) for x in pairs.values()) for case in cases
         )
@@ -74,22 +79,22 @@ class Floors:
             return self.parent[agent.id].id, _quickest(agent).get("request")
         if isinstance(agent, WiredDevice) and self.sdn:
             switch = self.sdn.routes.hosts[agent.id][0]
-            return switch, self.least_ns(agent)[switch]
+            return switch, self.wires.between_ns(agent, self.agents[switch])
         return agent.id, None
 
     def _setups_ns(self, origin: Agent, end: Agent) -> int:
         """The flights of each Packet-in and its answer. Service may take next to no time."""
         if self.sdn is None:
             return 0
-        key = origin.id, end.id
+        if (origin.id, end.id) in self.preinstalled:
+            return 0
         return sum(
             self.least_ns(switch)["packet_in"]
             + min(
                 2 * self.least_ns(mind)["controller"] + mind.switches[switch.id][1].least_ns
                 for mind in self.sdn.minds
             )
-            for switch, _ in self.sdn.path(*key)
-            if (origin.id, end.id) not in self.preinstalled
+            for switch in self.wires.switches(origin, end)
         )
 
     def _delay_ns(self, origin: Agent, end: Agent, asking: bool, new_flow: bool) -> int:
@@ -115,7 +120,7 @@ class Floors:
         while top.id in self.parent:
             sender, top = top, self.parent[top.id]
             if self.wired and isinstance(sender, SmallCell):
-                now += self._wire_ns(sender, top)
+                now += self.wires.between_ns(sender, top)
             else:
                 now = self._hop(now, sender, top, asking)
         hops, wires_ns = self._way_down(origin, top, end)
@@ -135,7 +140,7 @@ class Floors:
         enb = self.parent[station.id]
         core_ns = self._core_ns(origin, top, end, enb)
         if self.wired:
-            return [Carrier.DOWN_ACCESS], core_ns + self._wire_ns(enb, station)
+            return [Carrier.DOWN_ACCESS], core_ns + self.wires.between_ns(enb, station)
         return [Carrier.DOWN_BACKHAUL, Carrier.DOWN_ACCESS], core_ns
 
     def _hop(self, now: int, sender: Agent, station: Agent, asking: bool) -> int:
@@ -158,17 +163,12 @@ class Floors:
         waits_ns = access.response_delay_ns + access.request_delay_ns + access.setup_ns
         return flights_ns + waits_ns + frame.station_decode_ns + frame.device_decode_ns
 
-    def _wire_ns(self, sender: Agent, receiver: Agent) -> int:
-        return self.least_ns(sender)[receiver.id]
-
     def _core_ns(self, origin: Agent, first: Agent, end: Agent, last: Agent) -> int:
         """From the eNB or centre where a packet enters the wired core, to where it leaves."""
         if self.sdn:
-            path = list(self.sdn.path(origin.id, end.id))
-            onward_ns = sum(switch.ports[port].link.least_ns for switch, port in path)
-            return self._wire_ns(first, path[0][0]) + onward_ns
+            return self.wires.across_ns(first, last, origin, end)
         centre = self.centre
         if centre is None:
             return 0
         hops = ((first, centre), (centre, last))
-        return sum(self._wire_ns(one, other) for one, other in hops if one is not other)
+        return sum(self.wires.between_ns(one, other) for one, other in hops if one is not other)

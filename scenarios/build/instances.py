@@ -1,17 +1,18 @@
 """Finds the devices that each application is `on`, and which instances talk to which."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gridtick.actors.kernel.agent import Agent
 from gridtick.models.errors import InputError
 from gridtick.scenarios.build.device_names import DeviceNames
-from gridtick.scenarios.build.senders import MOST_PAIRS
+from gridtick.scenarios.build.senders import MOST_PAIRS, MOST_PAIRS_IN_ALL
 from gridtick.scenarios.checking import suggest
 from gridtick.scenarios.schema.agents import settings_in
 from gridtick.scenarios.schema.tables import Scenario
 from gridtick.scenarios.schema.values import as_list
+
+MOST_INSTANCES = 1_000_000
 
 
 class Instance(NamedTuple):
@@ -33,7 +34,15 @@ class Instances:
         for key, name, table in scenario.grid.equipment if scenario.grid else ():
             if table.on is not None:
                 self.equipment.setdefault(self.names.one(f"{key}.on", table.on), []).append(name)
-        self.of = {name: self._instances(name) for name in self.tables}
+        self.of: dict[str, list[Instance]] = {}
+        count = 0
+        for name in self.tables:
+            self.of[name] = self._instances(name)
+            if (count := count + len(self.of[name])) > MOST_INSTANCES:
+                raise InputError(
+                    f"{self.key_of(name)}.on: with it, the applications are past the limit of "
+                    f"{MOST_INSTANCES:,} instances in all"
+                )
         #: For each application that uses the network: those that it talks to, or that talk to it.
         self.partners: dict[str, dict[str, None]] = {}
         for name, settings in self.settings.items():
@@ -49,15 +58,14 @@ class Instances:
             return [Instance(name, None)]
         if isinstance(on, str) and on in self.names.own:
             return [self._instance(name, self.names.own[on])]
-        instances = [
-            self._instance(f"{name}@{each if each in self.names.own else device}", device)
-            for each in as_list(on)
-            for device in self.names.all(key, each)
-        ]
-        for device, count in Counter(each.on for each in instances).items():
-            if count > 1:
-                raise InputError(f"{key}: names {device} twice; write it in one way throughout")
-        return instances
+        instances: dict[str, Instance] = {}
+        for each in as_list(on):
+            for device in self.names.all(key, each):
+                if device in instances:
+                    raise InputError(f"{key}: names {device} twice; write it in one way throughout")
+                spelt = each if each in self.names.own else device
+                instances[device] = self._instance(f"{name}@{spelt}", device)
+        return list(instances.values())
 
     def _instance(self, name: str, device: str) -> Instance:
         group = self.names.group_of.get(device)
@@ -79,6 +87,7 @@ class Instances:
             raise InputError(f"{key}: it has one instance, so nobody else to talk to")
 
     def _check_size(self) -> None:
+        total = 0
         for name, settings in self.settings.items():
             others = [*self.partners.get(name, ()), *(x for x in settings.links if x in self.of)]
             pairs = len(self.of[name]) * sum(len(self.of[other]) for other in others)
@@ -86,6 +95,11 @@ class Instances:
                 raise InputError(
                     f"{self.key_of(name)}: its instances and their peers make {pairs:,} pairs, "
                     f"past the limit of {MOST_PAIRS:,}"
+                )
+            if (total := total + pairs) > MOST_PAIRS_IN_ALL:
+                raise InputError(
+                    f"{self.key_of(name)}: with it, the applications are past the limit of "
+                    f"{MOST_PAIRS_IN_ALL:,} pairs in all"
                 )
 
     def peers(self, name: str, own: Instance) -> Iterator[tuple[str, Instance]]:

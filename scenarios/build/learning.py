@@ -60,7 +60,8 @@ def _expected_flows(plan: Plan, sdn: Sdn) -> Flows:
             each = min(each, SECOND / (sdn.hard_timeout or scenario.duration))
         hops = sdn.switches // 2 + 1
         if sdn.topology and plan.sdn and (ends := plan.ends[group.name]):
-            hops = len(list(plan.sdn.path(*(agent.id for agent in ends[0]))))
+            first, last = (plan.sdn.routes.hosts[agent.id][0] for agent in ends[0])
+            hops = 1 + len(list(plan.sdn.routes.path(first, last)))
         flows = 1 if table.fan_out and group.from_centre else len(group.devices)
         misses = each * flows * hops
         rate, qos = rate + misses, qos + misses * table.critical

@@ -18,6 +18,9 @@ def ask_for_details(plan: Plan, log: Log, devices: DeviceNames) -> None:
     events = matching("log.events", log.events, [*map(tag, plan.world.message_types), *DETAILS])
     scope = LogScope(log.start, stop_ns, frozenset(events))
     own = {alias: name for alias, name in devices.own.items() if alias != name}
+    for kind in ("enb", "sbs"):
+        stations = (row.name for row in plan.layout if row.kind == kind)
+        own |= {f"{kind}-{number}": name for number, name in enumerate(stations)}
     own |= {name: name for name in plan.names}
     names = {own[name] for name in matching("log.agents", log.agents, own)}
     for agent in plan.world.agents:

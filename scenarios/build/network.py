@@ -9,7 +9,7 @@ from gridtick.actors.hosting.placement import SDN, Affinity
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.sdn.outside_flows import OutsideFlows
 from gridtick.protocol.stamps import CORE_EGRESS
-from gridtick.scenarios.build import custom, senders, wired_devices
+from gridtick.scenarios.build import custom, offered, senders, wired_devices
 from gridtick.scenarios.build.device_names import DeviceNames
 from gridtick.scenarios.build.grid import add_grid
 from gridtick.scenarios.build.grid_facts import grid_facts
@@ -48,6 +48,7 @@ def outline_of(scenario: Scenario) -> Outline:
         x: wired.get(x) or net.devices[x] for x in scenario.groups
     }
     streams = senders.streams_of(scenario, devices)
+    offered.check_load(scenario, streams)
     receivers = {end.id for each in streams for _, ends in each.senders for end in ends if end}
     instances = Instances(scenario, devices)
     if talking := instances.talking():
@@ -94,8 +95,6 @@ def outline_of(scenario: Scenario) -> Outline:
         x.traffic.model: x.traffic for x in scenario.events.values() if x.traffic
     }.values():
         plan.uses(traffic.model_of(table))
-    if sdn:  # found now, or a real-time run would stall at its first Packet-in
-        sdn.routes.towards(sdn.switches[sdn.placed.centre].id, frozenset())
     if scenario.log:
         ask_for_details(plan, scenario.log, DeviceNames(devices))
     for agent in plan.world.agents:

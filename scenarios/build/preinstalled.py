@@ -3,69 +3,109 @@
 from functools import cache
 
 from gridtick.actors.sdn.detours import Detours
-from gridtick.actors.sdn.switch import Switch
 from gridtick.actors.sdn.table import Key, Rule
-from gridtick.models.sdn.routing import Port
+from gridtick.models.errors import InputError
+from gridtick.models.sdn.routing import Cable
 from gridtick.scenarios.build.wired import SdnNetwork
 from gridtick.scenarios.checking import listed
+
+MOST_ENTRIES = 5_000_000  # in all switches: rules, and ports for groups' members and for detours
 
 
 class Preinstaller:
     def __init__(self, net: SdnNetwork) -> None:
         self.net = net
+        self.switches = {switch.id: switch for switch in net.switches}
         self.count = 0  # of detours
+        self.entries = 0
         self.bare: dict[str, None] = {}  # the links that some flow has no way round
-        self.towards = cache(self._towards)
+        self.detour = cache(self._detour)
         self.ways = cache(self._ways)  # one for all who send to a group
         self.lay = cache(self._lay)
+        self.by_home = cache(self._by_home)
+        self.crossed = cache(self._crossed)  # one for all who send from a switch
+        self.detours: dict[int, Detours] = {}  # by switch
         for switch in net.switches if net.sdn.backup_paths else ():
-            switch.detours = Detours()
+            switch.detours = self.detours[switch.id] = Detours()
 
     def add(self, key: Key, ends: list[int]) -> None:
         """`ends` is the flow's destination, or the members of its group."""
-        routes = self.net.routes
-        for home, end in {routes.hosts[end][0]: end for end in ends}.items():
-            for switch, port in self.net.path(key[0], end):
-                if key not in switch.preinstalled:
-                    rule = switch.preinstalled[key] = Rule(port)
-                    rule.ways = self.ways(switch.id, key[1])
-                if switch.detours and switch.id != home and self.lay(switch, port, key[1], home):
-                    switch.detours.protected.add(key)
+        hosts = self.net.routes.hosts
+        homes = tuple(dict.fromkeys(hosts[end][0] for end in ends))
+        crossed = self.crossed(hosts[key[0]][0], key[1], homes)
+        self._count(len(crossed))
+        for id, protected in crossed.items():
+            rules = self.switches[id].preinstalled
+            if key not in rules:
+                rule = rules[key] = Rule(self.net.routes.out_port(id, ends[0]) or 0)
+                rule.ways = self.ways(id, key[1])
+            if protected:
+                self.detours[id].protected.add(key)
+
+    def _count(self, entries: int) -> None:
+        self.entries += entries
+        if self.entries > MOST_ENTRIES:
+            raise InputError(
+                f"the preinstalled flows are past the limit of {MOST_ENTRIES:,} entries in the "
+                "switches' tables; preinstall fewer, or shorten their paths"
+            )
+
+    def _crossed(self, first: int, address: int, homes: tuple[int, ...]) -> dict[int, bool]:
+        """The switches on the way to any of those, and whether each has a way round."""
+        crossed: dict[int, bool] = {}
+        for home in homes:
+            last = first
+            for cable in self.net.routes.path(first, home):
+                protected = bool(self.detours) and self.lay(cable, address, home)
+                crossed[last] = protected or crossed.get(last, False)
+                last = cable.peer
+            if last == home:
+                crossed.setdefault(home, False)
+        return crossed
 
     def _ways(self, switch: int, address: int) -> dict[int, int]:
         """For all of a group, since a failure elsewhere may send any of them this way."""
         routes = self.net.routes
-        return {x: routes.out_port(switch, x) or 0 for x in routes.members.get(address, [])}
+        members = routes.members.get(address, [])
+        self._count(len(members))
+        return {x: routes.out_port(switch, x) or 0 for x in members}
 
-    def _lay(self, switch: Switch, port: int, address: int, home: int) -> bool:
-        """The detour round that port, to those of the address at `home`, if there is one."""
-        agents, routes, own = self.net.world.agents, self.net.routes, switch.detours
-        peer = switch.ports[port].receiver
-        ports = self.towards(switch.id, peer, home)
-        if own is None or switch.id not in ports:
-            self.bare[f"{switch.name} to {agents[peer].name}"] = None
-            return False
-        if port not in own.numbers:
-            self.count += 1
-            own.numbers[port] = self.count
+    def _by_home(self, address: int) -> dict[int, dict[int, int]]:
+        """Those of the address: by their switch, each one's port."""
+        routes = self.net.routes
+        found: dict[int, dict[int, int]] = {}
         for end in routes.members.get(address, [address]):
-            at, edge = routes.hosts[end]
-            on_the_way: object = switch
-            while at == home and isinstance(on_the_way, Switch) and on_the_way.detours:
-                out = ports.get(on_the_way.id, edge)
-                on_the_way.detours.ways.setdefault(own.numbers[port], {})[end] = out
-                on_the_way = agents[on_the_way.ports[out].receiver]
+            home, port = routes.hosts[end]
+            found.setdefault(home, {})[end] = port
+        return found
+
+    def _lay(self, cable: Cable, address: int, home: int) -> bool:
+        """The detour round that cable, to those of the address at `home`, if there is one."""
+        path, own = self.detour(cable.switch, cable.peer, home), self.detours[cable.switch]
+        if not path:
+            names = (self.switches[id].name for id in (cable.switch, cable.peer))
+            self.bare[" to ".join(names)] = None
+            return False
+        if cable.port not in own.numbers:
+            self.count += 1
+            own.numbers[cable.port] = self.count
+        number, ends = own.numbers[cable.port], self.by_home(address)[home]
+        self._count(len(ends) * (len(path) + 1))
+        for step in path:
+            ways = self.detours[step.switch].ways.setdefault(number, {})
+            ways.update(dict.fromkeys(ends, step.port))
+        self.detours[home].ways.setdefault(number, {}).update(ends)
         return True
 
-    def _towards(self, switch: int, peer: int, home: int) -> dict[int, int]:
+    def _detour(self, switch: int, peer: int, home: int) -> list[Cable]:
         """A switch cannot tell a dead link from a dead neighbour, so it avoids both if it can."""
-        cables = [cable for cable in self.net.routes.cables if cable.switch == peer]
-        whole: frozenset[Port] = frozenset((peer, cable.port) for cable in cables)
-        ports = self.net.routes.search(home, whole)
-        if switch in ports:
-            return ports
-        between = frozenset((peer, cable.port) for cable in cables if cable.peer == switch)
-        return self.net.routes.search(home, between)
+        routes = self.net.routes
+        if peer != home:
+            whole = frozenset((peer, port) for port in routes.cables[peer])
+            if path := routes.way_round(switch, home, whole):
+                return path
+        between = (x for x in routes.cables[switch].values() if x.peer == peer)
+        return routes.way_round(switch, home, frozenset((switch, x.port) for x in between))
 
     def notes(self) -> list[str]:
         words = f"No backup path leads round these links: {listed(list(self.bare))}."

@@ -30,8 +30,7 @@ def in_bps(mbps: float | None) -> int:
 def egress_of(agent: WiredAgent, wire: Wire, receiver: str, buffer: Buffer) -> Egress:
     """Makes that wire of the agent's able to take a rate."""
     if wire.egress is None:
-        parallel = [each for each in agent.wires if each.receiver == wire.receiver].index(wire)
-        name = f"{agent.name} to {receiver}" + f" ({parallel + 1})" * bool(parallel)
+        name = f"{agent.name} to {receiver}" + f" ({wire.parallel + 1})" * bool(wire.parallel)
         settings = EgressSettings(name, buffer.packets, buffer.priority)
         wire.egress = Egress(wire.link, wire.parts, settings)
     return wire.egress

@@ -1,13 +1,13 @@
 """The devices whose packets can never arrive, found without running the scenario."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from math import dist
 from typing import NamedTuple
 
 from gridtick.actors.kernel.agent import Agent
+from gridtick.models.sdn.routing import Routes
 from gridtick.protocol.packets import HOP_LIMIT
 from gridtick.scenarios.build.plan import Plan
 from gridtick.scenarios.build.radio import settings
@@ -25,7 +25,8 @@ def unreachable(plan: Plan) -> dict[str, Unreachable]:
     for group in plan.groups:
         by_cause: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for origin, end in plan.ends[group.name]:
-            for cause, detail in islice(paths.breaks(origin, end), 1):
+            if broken := paths.first_break(origin, end):
+                cause, detail = broken
                 by_cause[cause].append(((end if group.from_centre else origin).name, detail))
         why = [
             f"No {group.name} packet can arrive {'at' if group.from_centre else 'from'} "
@@ -36,29 +37,36 @@ def unreachable(plan: Plan) -> dict[str, Unreachable]:
     return found
 
 
+def _hops(routes: Routes, first: int, last: int) -> int:
+    """Counted only as far as could matter."""
+    most = HOP_LIMIT if len(routes.switches) >= HOP_LIMIT else 1
+    return len(list(islice(routes.path(first, last), most)))
+
+
 class _Paths:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.rows = {row.name: row for row in plan.layout}
         self.ids = {agent.name: agent.id for agent in plan.world.agents}
         self.weak_links = cache(self._weak_links)
-        self.too_long: dict[tuple[int, int], bool] = {}  # by first and last switch
+        self.hops = cache(_hops)
 
-    def breaks(self, origin: Agent, end: Agent) -> Iterator[tuple[str, str]]:
-        """Each kind of break on the way, with this path's own figures."""
-        yield from (("radio", words) for words in self.weak_links(origin.name, True))
+    def first_break(self, origin: Agent, end: Agent) -> tuple[str, str] | None:
+        """Its kind, and this path's own figures."""
+        for words in self.weak_links(origin.name, True):
+            return "radio", words
         if sdn := self.plan.sdn:
-            ends = sdn.routes.hosts[origin.id][0], sdn.routes.hosts[end.id][0]
-            if ends[0] != ends[1] and ends[0] not in sdn.routes.towards(ends[1], frozenset()):
-                yield "apart", f"no path leads to {end.name}"
-            if ends not in self.too_long:
-                beyond = islice(sdn.path(origin.id, end.id), HOP_LIMIT - 1, None)
-                self.too_long[ends] = len(sdn.switches) >= HOP_LIMIT and any(beyond)
-            if self.too_long[ends]:
-                first, last = (self.plan.world.agents[id].name for id in ends)
+            first, last = sdn.routes.hosts[origin.id][0], sdn.routes.hosts[end.id][0]
+            hops = self.hops(sdn.routes, first, last)
+            if not hops and first != last:
+                return "apart", f"no path leads to {end.name}"
+            if hops + 1 >= HOP_LIMIT:
+                one, other = (self.plan.world.agents[id].name for id in (first, last))
                 limit = f"the {HOP_LIMIT - 1} switches that a packet can cross"
-                yield "hops", f"the path from {first} to {last} is longer than {limit}"
-        yield from (("radio", words) for words in self.weak_links(end.name, False))
+                return "hops", f"the path from {one} to {other} is longer than {limit}"
+        for words in self.weak_links(end.name, False):
+            return "radio", words
+        return None
 
     def _weak_links(self, name: str, up: bool) -> list[str]:
         """Between that agent and its eNB."""

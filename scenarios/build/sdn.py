@@ -23,7 +23,7 @@ from gridtick.models.errors import InputError
 from gridtick.models.random import scalar_stream
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer, Load
-from gridtick.models.sdn.routing import Cable, Routes
+from gridtick.models.sdn.routing import ROUTED_BYTES, Cable, Routes, sending_ns
 from gridtick.models.units import MS
 from gridtick.protocol.openflow.relayed import RELAYED
 from gridtick.protocol.standby import STANDBY_MESSAGES
@@ -49,7 +49,7 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
         plan.add(_switch(plan.context(f"switch-{number}"), sdn), _WITH_SDN)
         for number in range(len(graph.nodes))
     ]
-    routes = Routes([], {})
+    cables: list[Cable] = []
     plan.notes += _speed_notes(sdn, graph)
     for number, (first, second, latency_ns) in enumerate(graph.edges):
         one, other = switches[first], switches[second]
@@ -59,8 +59,9 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
         rate_bps = graph.rates_bps.get(number) or rates.in_bps(sdn.link_mbps)
         for switch, (_, port) in ((one, here), (other, there)):
             rates.limit(plan, switch, switch.ports[port], rates.core_buffer(sdn), rate_bps)
-        latency_ns = one.ports[here[1]].link.latency_ns
-        routes.cables += [Cable(*here, *there, latency_ns), Cable(*there, *here, latency_ns)]
+        cost_ns = one.ports[here[1]].link.latency_ns + sending_ns(ROUTED_BYTES, rate_bps)
+        cables += [Cable(*here, *there, cost_ns), Cable(*there, *here, cost_ns)]
+    routes = Routes((switch.id for switch in switches), cables)
     # Control messages have a network of their own, which in a topology is as long as its paths.
     spots = _spots_of_minds(plan, sdn, graph, placed)
     far_ns = [graph.distances_ns(spot) if sdn.topology else {} for spot in spots]
@@ -80,7 +81,7 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
         if isinstance(mind, PairedMind):
             mind.peer = plan.signal(mind, peer, "heartbeat", MIND_NS, far_ns[0].get(spots[1], 0))
     _add_controllers(plan, sdn, minds, routes, controllers_ns)
-    return SdnNetwork(plan.world, plan.cables, sdn, switches, minds, routes, graph, placed)
+    return SdnNetwork(plan.cables, sdn, switches, minds, routes, graph, placed)
 
 
 def _spots_of_minds(plan: Plan, sdn: Sdn, graph: Topology, placed: Placed) -> list[int]:

@@ -22,6 +22,7 @@ from gridtick.scenarios.schema.tables import Event, Scenario
 BURST_BYTES = 100
 FIRST_PACKET_BYTES = 64  # of a flow from outside
 MOST_PAIRS = 500_000
+MOST_PAIRS_IN_ALL = 2_000_000
 _Senders = list[tuple[Agent | None, list[Agent | None]]]
 
 
@@ -53,6 +54,7 @@ def streams_of(scenario: Scenario, devices: Mapping[str, Sequence[Agent]]) -> li
             raise InputError(f"{key}.to: the group {name!r} has no devices")
         return devices[name]
 
+    _check_pairs(scenario, devices)
     streams = []
     for name, group in groups.items():
         own, key = devices[name], scenario.key_of(name)
@@ -83,6 +85,20 @@ def streams_of(scenario: Scenario, devices: Mapping[str, Sequence[Agent]]) -> li
         if names.count(name) > 1:
             raise InputError(f"two kinds of traffic are named {name!r}; rename one")
     return streams
+
+
+def _check_pairs(scenario: Scenario, devices: Mapping[str, Sequence[Agent]]) -> None:
+    """Before any is made. A group that is past the limit by itself has an error of its own."""
+    sizes = {name: len(own) for name, own in devices.items()}
+    pairs = sum(sizes.get(command.to, 0) for command in scenario.centre.commands.values())
+    for name, group in scenario.groups.items():
+        each = sizes.get(group.to or "", 0) if group.fan_out else 2 if group.reply_bytes else 1
+        pairs += min(sizes[name] * each, 2 * MOST_PAIRS)
+    if pairs > MOST_PAIRS_IN_ALL:
+        raise InputError(
+            f"the groups, their replies and the commands are past the limit of "
+            f"{MOST_PAIRS_IN_ALL:,} pairs of sender and receiver in all"
+        )
 
 
 def _to_all(key: str, senders: Sequence[Agent], targets: Sequence[Agent]) -> _Senders:

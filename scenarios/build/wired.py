@@ -1,10 +1,8 @@
 """The wired network, built: its switches, its paths, and what stands at which switch."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gridtick.actors.kernel.world import World
 from gridtick.actors.sdn.mind import Mind
 from gridtick.actors.sdn.real.table import OpenFlowTable
 from gridtick.actors.sdn.switch import Switch
@@ -64,7 +62,6 @@ def place(sdn: Sdn, topology: Topology, has_radio: bool) -> Placed:
 
 @dataclass
 class SdnNetwork:
-    world: World
     cables: list[tuple[str, str]]  # the plan's
     sdn: Sdn
     switches: list[Switch]
@@ -88,10 +85,3 @@ class SdnNetwork:
         self.routes.members[address] = members
         for switch in self.switches:
             switch.members = self.routes.members
-
-    def path(self, source: int, destination: int) -> Iterator[tuple[Switch, int]]:
-        """Each switch on the way, with the port to leave by."""
-        agent = self.world.agents[self.routes.hosts[source][0]]
-        while isinstance(agent, Switch) and (port := self.routes.out_port(agent.id, destination)):
-            yield agent, port
-            agent = self.world.agents[agent.ports[port].receiver]
