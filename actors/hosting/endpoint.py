@@ -9,7 +9,7 @@ from typing import NamedTuple, ParamSpec, TypeVar
 import ray
 
 from gridtick.actors.hosting.engine import RARE
-from gridtick.actors.hosting.transport import FrameLost, Inbox, Keys, Outbox
+from gridtick.actors.hosting.transport import FrameLost, Inbox, Keys, Outbox, make_room
 from gridtick.compiled import why_not
 
 _P = ParamSpec("_P")
@@ -59,9 +59,10 @@ class Endpoint:
         self.number = number
         self.outboxes: dict[int, Outbox] = {}
 
-    def listen(self, keys: Keys) -> ActorLocation:
+    def listen(self, keys: Keys, hosts: int) -> ActorLocation:
         gc.set_threshold(*RARE)  # for good, since the process is this actor's alone
         self.keys = keys
+        make_room(hosts)
         self.inbox = Inbox(ray.util.get_node_ip_address(), keys, self.number)
         return location(self.inbox.address)
 

@@ -87,7 +87,9 @@ class RayEngine:
 
     def _load(self) -> None:
         job, keys, clock = self.job, new_keys(), len(self.shares)
-        listening = {number: actor.listen.remote(keys) for number, actor in enumerate(self.actors)}
+        listening = {
+            number: actor.listen.remote(keys, clock) for number, actor in enumerate(self.actors)
+        }
         with rare_collections():  # while the actors start
             packed = [self.pack(share) for share in self.shares]
         starting_s = 60 + _START_S * len(self.actors)

@@ -8,6 +8,8 @@ WARNING: ZeroMQ acknowledges nothing. When a connection breaks, the frames on th
 and by default it connects again without a word. So frames are numbered, and no socket reconnects.
 """
 
+import resource
+import socket
 import threading
 from collections import Counter
 from typing import NamedTuple
@@ -22,6 +24,9 @@ from gridtick.protocol.frames import VERSION, Batch, Done, HostFrame, Open, Prob
 LARGEST_FRAME = 256 << 20  # ZeroMQ hangs up on a peer that announces more
 _CURVE_BYTES = 33  # what CURVE adds to a frame
 BROKE = "broke"
+#: The clock's, for each host: an outbox's connection and its signal, and a connection inwards.
+_FILES_PER_HOST = 3
+_OTHER_FILES = 256  # Python's and Ray's own
 
 
 class FrameLost(Exception):
@@ -43,6 +48,21 @@ def new_keys() -> Keys:
     return Keys(*zmq.curve_keypair())
 
 
+def make_room(hosts: int) -> None:
+    """For sockets to that many. ZeroMQ reads its limit when the process makes its first socket."""
+    zmq.Context.instance().set(zmq.MAX_SOCKETS, hosts + _OTHER_FILES)
+    needed = _FILES_PER_HOST * hosts + _OTHER_FILES
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+        except (ValueError, OSError):
+            raise RunError(
+                f"{hosts:,} hosts need {needed:,} open files in a process, and a node allows "
+                f"{hard:,}; raise `ulimit -Hn` before Ray starts there, or use fewer --workers"
+            ) from None
+
+
 class Inbox:
     def __init__(self, ip: str, keys: Keys, receiver: int) -> None:
         self.receiver = receiver
@@ -52,6 +72,7 @@ class Inbox:
         self.socket.set(zmq.MAXMSGSIZE, LARGEST_FRAME)
         self.socket.set(zmq.LINGER, 0)
         self.socket.set(zmq.IPV6, ":" in ip)
+        self.socket.set(zmq.BACKLOG, socket.SOMAXCONN)  # all hosts connect at once
         host = f"tcp://[{ip}]" if ":" in ip else f"tcp://{ip}"
         self.socket.bind(f"{host}:*")
         self.address: str = self.socket.getsockopt_string(zmq.LAST_ENDPOINT)

@@ -20,7 +20,8 @@ from gridtick.models.units import LONGEST_NS, US
 from gridtick.scenarios.inputs import files, packet_lists
 
 LARGEST_FILE = 16 << 30
-MOST_FRAMES = 100_000_000  # a compressed file's size does not bound them
+MOST_FRAMES = 100_000_000
+MOST_SENDERS = 1_000_000
 _LISTED = 10
 _TABLES = (".csv", ".tsv", ".txt")
 _UNKNOWN = "link type "  # stands for the senders on a link whose addresses cannot be read
@@ -121,6 +122,10 @@ def _frames(path: str) -> dict[tuple[str, str], Recording]:
                 own.append(time_ns)
                 own.append(wire_bytes or len(data))
                 count += 1
+                if len(own) == 2 and len(found) > MOST_SENDERS:
+                    raise frames.Unusable(f"is past the limit of {MOST_SENDERS:,} senders")
+        except files.TooLarge:
+            raise
         except frames.Unusable as error:
             raise ValueError(f"{path} {error}") from None
         except (EOFError, ValueError, LookupError, OverflowError, dpkt.Error, struct.error):

@@ -1,11 +1,12 @@
 """Opens users' files, which may be compressed. Every complaint is a ValueError."""
 
+import io
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
@@ -18,7 +19,7 @@ def suffix(path: str) -> str:
 
 def check_size(path: str, size_bytes: int, largest_bytes: int) -> None:
     if size_bytes > largest_bytes:
-        raise ValueError(f"{path} is past the limit of {largest_bytes >> 20:,} MiB")
+        raise TooLarge(f"{path} is past the limit of {largest_bytes >> 20:,} MiB")
 
 
 def status(path: str, largest_bytes: int) -> os.stat_result:
@@ -30,14 +31,34 @@ def status(path: str, largest_bytes: int) -> os.stat_result:
     return found
 
 
+class TooLarge(ValueError):
+    """The file is past its limit, as it is stored or once it is unpacked."""
+
+
+class _Bounded(io.RawIOBase):
+    def __init__(self, file: Any, path: str, largest_bytes: int) -> None:
+        self.file, self.path, self.largest_bytes = file, path, largest_bytes
+        self.size_bytes = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self.file.readinto1(buffer)
+        self.size_bytes += count
+        check_size(self.path, self.size_bytes, self.largest_bytes)
+        return count
+
+
 @contextmanager
 def opened(path: str, largest_bytes: int) -> Iterator[BinaryIO]:
+    """The limit holds for what a compressed file unpacks to, too."""
     from xopen import xopen
 
     try:
         status(path, largest_bytes)
         with xopen(path, "rb", threads=0) as file:
-            yield file
+            yield io.BufferedReader(_Bounded(file, path, largest_bytes), 1 << 16)
     except ValueError:
         raise
     except Exception as error:  # each kind of compression has errors of its own

@@ -14,6 +14,7 @@ from gridtick.models.units import SECOND, US
 
 Frame = tuple[int, int, int, bytes]  # time_ns, link type, bytes on the wire, what was captured
 _LARGEST_RECORD = 1 << 27  # Wireshark's limit
+MOST_OTHER_BLOCKS = 1_000_000  # of a pcapng file, beside its packets
 _SECTION = pcapng.PCAPNG_BT_SHB.to_bytes(4)  # the same in either byte order
 
 
@@ -53,7 +54,7 @@ def _pcap(file: BinaryIO, magic: bytes) -> Iterator[Frame]:
 
 def _pcapng(file: BinaryIO) -> Iterator[Frame]:
     interfaces: list[tuple[int, int, int]] = []
-    head = _SECTION + _take(file, 8)
+    head, others = _SECTION + _take(file, 8), 0
     while head:
         if head[:4] == _SECTION:  # it has its own byte order and interfaces
             order = ">" if int.from_bytes(head[8:]) == pcapng.BYTE_ORDER_MAGIC else "<"
@@ -71,6 +72,8 @@ def _pcapng(file: BinaryIO) -> Iterator[Frame]:
             link, ticks_per_s, offset_ns = interfaces[interface]
             time_ns = offset_ns + (high << 32 | low) * SECOND // ticks_per_s
             yield time_ns, link, wire, block[packet.size : packet.size + captured]
+        elif (others := others + 1) > MOST_OTHER_BLOCKS:
+            raise Unusable(f"is past the limit of {MOST_OTHER_BLOCKS:,} blocks with no packet")
         elif kind == pcapng.PCAPNG_BT_IDB:
             interfaces.append(_interface(block, order))
         elif kind == pcapng.PCAPNG_BT_SPB:

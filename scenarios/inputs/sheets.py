@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from math import isfinite
 from typing import NamedTuple, TextIO
 
@@ -15,6 +16,7 @@ LONGITUDES = ("longitude", "lon", "lng", "long", "longitude_deg", "lon_deg")
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 100
 _LONGEST_HEADER = 1 << 16
+LONGEST_ROW = 1 << 20  # characters
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # a fraction, or thousands
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([.,'\u2019\s])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d*))?")
@@ -29,6 +31,8 @@ class Form(NamedTuple):
     header: str  # what is needed, in words
     largest_bytes: int
     most_lines: int
+    #: Given a first row, the header that it would have, if it is of a format that has none.
+    unheaded: Callable[[list[str]], list[str] | None] | None = None
 
 
 def heading(text: str) -> str:
@@ -50,7 +54,9 @@ class Sheet:
         try:
             with files.opened(path, form.largest_bytes) as raw:
                 file = io.TextIOWrapper(raw, "utf-8-sig", newline="")
-                self._read_rows(file, *self._find_header(file))
+                above, header, first = self._find_header(file)
+                rest = iter(partial(file.readline, LONGEST_ROW + 1), "")
+                self._read_rows(chain(first, rest), above, header)
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
         if not self.lines:
@@ -70,13 +76,16 @@ class Sheet:
         lines = 0
         with files.opened(self.path, form.largest_bytes) as file:
             for block in iter(partial(file.read, 1 << 20), b""):
-                files.check_size(self.path, file.tell(), form.largest_bytes)
-                lines += block.count(b"\n")
+                lines += block.count(b"\n") + block.count(b"\r") - block.count(b"\r\n")
                 if lines > form.most_lines:
                     raise ValueError(f"{self.path} is past the limit of {form.most_lines:,} lines")
 
-    def _find_header(self, file: TextIO) -> tuple[int, list[str]]:
-        """The first line that names the needed columns. It also shows the delimiter."""
+    def _find_header(self, file: TextIO) -> tuple[int, list[str], list[str]]:
+        """The first line that names the needed columns. It also shows the delimiter.
+
+        Returns how many lines are above the rows, the headings, and any row that it has read.
+        """
+        unheaded = self.form.unheaded
         known = {name: column for column, names in self.form.columns.items() for name in names}
         nearest: tuple[int, int, str] = (0, 0, "")
         for line in range(1, _HEADER_LINES + 1):
@@ -86,14 +95,19 @@ class Sheet:
                 found = {known[name] for name in map(heading, cells) if name in known}
                 if any(needed <= found for needed in self.form.needs):
                     self.delimiter = delimiter
-                    return line, cells
+                    return line, cells, []
+                if unheaded and (header := unheaded(cells)):
+                    self.delimiter = delimiter
+                    return line - 1, header, [text]
                 if len(found) > nearest[0]:
                     nearest = len(found), line, text.strip()[:200]
+            if text.strip(_DELIMITERS + ' "\r\n'):
+                unheaded = None  # or a damaged first row would be skipped as a title
         if nearest[0]:
             raise self._at(nearest[1], f"the header {nearest[2]!r} needs {self.form.header}")
         raise ValueError(f"{self.path} has no header; add a line that names {self.form.header}")
 
-    def _read_rows(self, file: TextIO, above: int, header: list[str]) -> None:
+    def _read_rows(self, lines: Iterator[str], above: int, header: list[str]) -> None:
         names = [heading(cell) for cell in header]
         kept: list[tuple[int, list[str]]] = []
         for column, spellings in self.form.columns.items():
@@ -104,7 +118,7 @@ class Sheet:
                 kept.append((names.index(name), self.cells.setdefault(column, [])))
         self.unread = [name for name in names if name and name not in self.headings.values()]
         width = len(header)
-        for line, row in self._rows(file, above):
+        for line, row in self._rows(lines, above):
             if row == header or (row[0].startswith("#") and not any(row[1:])):
                 continue
             if len(row) != width:
@@ -119,15 +133,25 @@ class Sheet:
             for place, cells in kept:
                 cells.append(row[place].strip())
 
-    def _rows(self, file: TextIO, above: int) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, lines: Iterator[str], above: int) -> Iterator[tuple[int, list[str]]]:
         """Strict, or a quote that is never closed would swallow the rows after it."""
-        reader = csv.reader(file, delimiter=self.delimiter, skipinitialspace=True, strict=True)
-        line = above + 1
+        line, length = above + 1, 0
+
+        def measured() -> Iterator[str]:
+            nonlocal length
+            for text in lines:
+                if (length := length + len(text)) > LONGEST_ROW:
+                    raise csv.Error(f"the row is past the limit of {LONGEST_ROW:,} characters")
+                yield text
+
+        reader = csv.reader(
+            measured(), delimiter=self.delimiter, skipinitialspace=True, strict=True
+        )
         try:
             for row in reader:
                 if "".join(row).strip():
                     yield line, row
-                line = above + reader.line_num + 1
+                line, length = above + reader.line_num + 1, 0
         except csv.Error as error:
             raise self._at(line, f"{error}; check this row's quotes") from None
 

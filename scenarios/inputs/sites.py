@@ -17,6 +17,19 @@ _RADIOS = ("LTE", "GSM", "UMTS", "CDMA", "NR", "NBIOT")
 #: The end of a cell's id, after its mast's. LTE's is from TS 36.413, 9.2.1.38. NR's is our
 #: assumption, since each operator chooses from 4 to 14 bits (TS 38.413, 9.3.1.6).
 _SECTOR_BITS = {"LTE": 8, "NR": 12}
+#: The cell exchange format of OpenCelliD and Mozilla's Ichnaea. A country's download has no header.
+_EXCHANGED = (
+    *("radio", "mcc", "net", "area", "cell", "unit", "lon", "lat", "range", "samples"),
+    *("changeable", "created", "updated", "averageSignal"),
+)
+
+
+def _exchange_header(cells: list[str]) -> list[str] | None:
+    cells, width = [cell.strip() for cell in cells], len(_EXCHANGED)
+    fits = len(cells) >= width and not any(cells[width:]) and cells[0].upper() in _RADIOS
+    return list(_EXCHANGED) if fits and all(map(str.isdecimal, cells[1:3])) else None
+
+
 FORM = Form(
     {
         "name": ("name", "id"),
@@ -33,6 +46,7 @@ FORM = Form(
     "either x_m and y_m or latitude and longitude, with name and kind unless all are masts",
     largest_bytes=256 << 20,
     most_lines=1_100_000,  # a spreadsheet's every row
+    unheaded=_exchange_header,
 )
 _EARTH_M = 6_371_000.0
 _FARTHEST_M = 2e6  # from the middle, where the flat map stretches distances by 1.7%

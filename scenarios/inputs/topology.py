@@ -1,5 +1,6 @@
 """The switches and the links between them: a ring, or a user's graph."""
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,9 +17,12 @@ if TYPE_CHECKING:
     import networkx as nx
 
 MOST_SWITCHES = 10_000
+MOST_LINKS = 100_000
 FIBRE_NS_PER_KM = 5 * US
 _EARTH_KM = 6371.0
 _LISTED = 8
+#: Our assumption: so many real places are not all given to the nearest degree, which is 111 km.
+_FEWEST_WHOLE = 20
 
 
 class TopologyNode(NamedTuple):
@@ -61,12 +65,18 @@ class Topology:
         more = len(numbers) - len(names)
         return ", ".join(names) + (f" and {more} more" if more else "")
 
+    @cached_property
+    def _named(self) -> dict[str, list[int]]:
+        by_label, by_id = defaultdict(list), defaultdict(list)
+        for number, node in enumerate(self.nodes):
+            by_label[node.label.casefold()].append(number)
+            for id in {node.id.casefold(), f"switch-{number}"}:
+                by_id[id].append(number)
+        return by_id | by_label
+
     def find(self, key: str, name: str) -> int:
         """By its label in any letter case, by its id in the file, or as switch-N."""
-        wanted, nodes = tidy(name).casefold(), list(enumerate(self.nodes))
-        found = [number for number, node in nodes if node.label.casefold() == wanted] or [
-            number for number, node in nodes if wanted in (node.id.casefold(), f"switch-{number}")
-        ]
+        found = self._named.get(tidy(name).casefold(), [])
         if len(found) > 1:
             raise InputError(f"{key}: {name!r} could be {self.describe(found)}; write switch-N")
         if not found:
@@ -97,13 +107,15 @@ def read(
     except ValueError as error:
         raise InputError(f"sdn.topology: {error}") from None
     node_defaults, edge_defaults = (graph.graph.get(f"{x}_default", {}) for x in ("node", "edge"))
+    if not 1 <= len(graph) <= MOST_SWITCHES:
+        raise InputError(f"{where} has {len(graph):,} nodes; the limit is 1 to {MOST_SWITCHES:,}")
+    if (links := graph.number_of_edges()) > MOST_LINKS:
+        raise InputError(f"{where} has {links:,} links, past the limit of {MOST_LINKS:,}")
     if attribute is not None:
         known = {key: None for *_, data in graph.edges(data=True) for key in edge_defaults | data}
         if _fold(attribute) not in map(_fold, known):
             hint = suggest(attribute, known)
             raise InputError(f"sdn.latency_from: no link of {path} has {attribute!r}{hint}")
-    if not 1 <= len(graph) <= MOST_SWITCHES:
-        raise InputError(f"{where} has {len(graph):,} nodes; the limit is 1 to {MOST_SWITCHES:,}")
     about = {id: _folded(data, node_defaults) for id, data in graph.nodes(data=True)}
     nodes = [
         TopologyNode(str(id), tidy(data.get("label", data.get("name", id))))
@@ -111,6 +123,7 @@ def read(
     ]
     numbers = {id: number for number, id in enumerate(about)}
     topology, loops, guessed = Topology(nodes, []), 0, 0
+    positions = _Positions(about, topology)
     lost: dict[int, None] = {}
     unread: dict[str, None] = {}
     for one, other, data in graph.edges(data=True):
@@ -120,7 +133,7 @@ def read(
             continue
         try:
             latency_ns = _stated_ns(edge_defaults | data, attribute, unit)
-            ends = [_position(about[id]) for id in (one, other)] if latency_ns is None else []
+            ends = [positions.of(id) for id in (one, other)] if latency_ns is None else []
             given = _filled(data, edge_defaults) if speeds else {}
             if rate_bps := link_speeds.stated_bps(given):
                 topology.rates_bps[len(topology.edges)] = rate_bps
@@ -138,9 +151,10 @@ def read(
             }
         topology.edges.append((numbers[one], numbers[other], latency_ns))
     if guessed:
+        why = positions.drawn or f"these have no coordinates: {topology.describe(sorted(lost))}"
         topology.notes.append(
             f"Assumed sdn.link_latency ({format_time(assumed_ns)}) for {guessed} of the topology's "
-            f"links, since these have no coordinates: {topology.describe(sorted(lost))}."
+            f"links, since {why}."
         )
     if unread:
         topology.notes.append(
@@ -192,16 +206,52 @@ def _stated_ns(given: dict[str, Any], attribute: str | None, unit: str | None) -
     return None
 
 
-def _position(data: dict[str, Any]) -> tuple[float, float] | None:
+class _Positions:
+    """The nodes' places on the Earth. Some collections give a drawing's under the same names."""
+
+    def __init__(self, about: dict[Any, dict[str, Any]], topology: Topology) -> None:
+        self.about = about
+        self.drawn = ""  # what shows that they are a drawing's, if anything does
+        given: dict[int, tuple[float, float]] = {}
+        for number, data in enumerate(about.values()):
+            with suppress(ValueError, TypeError):  # `of` refuses it, if a link needs it
+                if pair := _coordinates(data):
+                    given[number] = pair
+        beyond = [number for number, pair in given.items() if not _on_earth(*pair)]
+        swapped = all(_on_earth(second, first) for first, second in given.values())
+        # One mistyped node, or latitudes and longitudes that changed places, are errors instead.
+        if 2 * len(beyond) > len(given) and not swapped:
+            latitude, longitude = given[beyond[0]]
+            self.drawn = (
+                f"its coordinates are not degrees, and were taken as a drawing's: "
+                f"{topology.describe(beyond[:1])} has latitude {latitude:g} and longitude "
+                f"{longitude:g}"
+            )
+        elif len(given) >= _FEWEST_WHOLE and not any(x % 1 for xy in given.values() for x in xy):
+            self.drawn = (
+                "its coordinates are all whole numbers, and were taken as a drawing's; if they "
+                "are degrees, give any one of them a fraction, such as 50.001"
+            )
+
+    def of(self, id: Any) -> tuple[float, float] | None:
+        """In radians."""
+        if self.drawn or (pair := _coordinates(self.about[id])) is None:
+            return None
+        if not _on_earth(*pair):
+            raise ValueError(f"{pair[0]:g}, {pair[1]:g} is not a latitude and a longitude")
+        return radians(pair[0]), radians(pair[1])
+
+
+def _coordinates(data: dict[str, Any]) -> tuple[float, float] | None:
     latitude, longitude = (
         next((data[key] for name in names if (key := name.replace("_", "")) in data), None)
         for names in (LATITUDES, LONGITUDES)
     )
-    if latitude is None or longitude is None:
-        return None
-    if not (abs(float(latitude)) <= 90 and abs(float(longitude)) <= 360):
-        raise ValueError(f"{latitude}, {longitude} is not a latitude and a longitude")
-    return radians(float(latitude)), radians(float(longitude))
+    return None if latitude is None or longitude is None else (float(latitude), float(longitude))
+
+
+def _on_earth(latitude: float, longitude: float) -> bool:
+    return abs(latitude) <= 90 and abs(longitude) <= 360
 
 
 def _km(one: tuple[float, float], other: tuple[float, float]) -> float:
