@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple, final
 
+import numpy as np
+
 from gridtick.models.units import NEVER, SECOND
 
 Port = tuple[int, int]  # (switch, its port's number)
+_Trees = dict[tuple[int, frozenset[Port]], "array[int]"]  # by home, and the dead ports
 NONE_DOWN: frozenset[Port] = frozenset()
 #: Our assumption: a route serves packets of every size, and is chosen for Ethernet's largest.
 ROUTED_BYTES = 1500
-_KEPT_PORTS = 1 << 25  # in all the trees that are remembered, of 4 bytes each
+_KEPT_PORTS = 1 << 25  # in the remembered trees of each kind, of 4 bytes each
 _KEPT_TREES = 1 << 16
 
 
@@ -53,7 +56,8 @@ class Routes:
         self.cables: dict[int, dict[int, Cable]] = {x: {} for x in self.switches}  # then by port
         self.hosts: dict[int, Port] = {}  # by address
         self.members: dict[int, list[int]] = {}  # by a group's address
-        self._trees: dict[tuple[int, frozenset[Port]], array[int]] = {}
+        self._whole_trees: _Trees = {}  # apart, so that failures do not crowd them out
+        self._cut_trees: _Trees = {}
         # WARNING: this order decides between paths of equal cost, so it is behaviour. Neighbours
         # come by their slowest cable, and of equal cables between two switches the last is used.
         inward: list[dict[int, list[_Step]]] = [{} for _ in self.switches]
@@ -86,11 +90,13 @@ class Routes:
 
     def given_up(self, home: int, before: frozenset[Port], after: frozenset[Port]) -> list[Port]:
         """The ports that led to `home` while the first were down, and do not with the second."""
+        if self._dead(before) == self._dead(after):  # as when a link's other end reports
+            return []
         old, new = self._tree(home, before), self._tree(home, after)
         if old is new:
             return []
-        each = zip(self.switches, old, new, strict=True)
-        return [(switch, port) for switch, port, now in each if port and port != now]
+        moved = np.flatnonzero(np.asarray(old) != np.asarray(new)).tolist()
+        return [(self.switches[place], old[place]) for place in moved if old[place]]
 
     def is_one_failure(self, down: frozenset[Port]) -> bool:
         """Whether those ports are all of one link, or could all be due to one dead switch.
@@ -120,17 +126,21 @@ class Routes:
         return frozenset((self.places[switch], port) for switch, port in ends)
 
     def _tree(self, home: int, down: frozenset[Port]) -> "array[int]":
-        key = home, self._dead(down) if down else down
-        tree = self._trees.get(key)
+        whole = self._kept(self._whole_trees, home, NONE_DOWN)
+        if not down:
+            return whole
+        dead = self._dead(down)
+        for place, port in dead:
+            if whole[place] == port:
+                return self._kept(self._cut_trees, home, dead)
+        return whole
+
+    def _kept(self, trees: _Trees, home: int, dead: frozenset[Port]) -> "array[int]":
+        tree = trees.get((home, dead))
         if tree is None:
-            whole = self._tree(home, NONE_DOWN) if down else None
-            if whole and all(whole[place] != port for place, port in key[1]):
-                tree = whole
-            else:
-                tree = self._search(home, key[1], -1)
-            if len(self._trees) > min(_KEPT_TREES, _KEPT_PORTS // len(tree)):
-                self._trees.clear()
-            self._trees[key] = tree
+            if len(trees) > min(_KEPT_TREES, _KEPT_PORTS // len(self.switches)):
+                trees.clear()
+            tree = trees[home, dead] = self._search(home, dead, -1)
         return tree
 
     def _search(self, home: int, dead: frozenset[Port], goal: int) -> "array[int]":

@@ -27,7 +27,7 @@ _EXCHANGED = (
 def _exchange_header(cells: list[str]) -> list[str] | None:
     cells, width = [cell.strip() for cell in cells], len(_EXCHANGED)
     fits = len(cells) >= width and not any(cells[width:]) and cells[0].upper() in _RADIOS
-    return list(_EXCHANGED) if fits and all(map(str.isdecimal, cells[1:3])) else None
+    return list(_EXCHANGED) if fits else None
 
 
 FORM = Form(
