@@ -76,7 +76,7 @@ def test_a_sweep_gives_the_loss_with_each_delay(tmp_path, drawn, capsys):
     printed = capsys.readouterr().out
     shown = [float(x) / 100 for x in re.findall(r"([\d.]+)% lost", printed)]
     assert shown == pytest.approx(np.repeat(lost, 2), rel=5e-3)  # three digits are printed
-    assert re.search(r"\d\? ±", printed)
+    assert re.search(r"\d\? \([\d.]+ to [\d.]+\)", printed)
 
 
 def test_a_group_that_lost_everything_stays_in_the_table(tmp_path, capsys):

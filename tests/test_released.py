@@ -186,7 +186,7 @@ def test_the_sweep_opens_again_and_gives_the_same_figures():
     assert_frame_equal(pl.read_csv("sweep/results.csv").select(same.columns), same)
     for folder, digest in before.select("folder", "digest").rows():
         assert gridtick.Result(Path("sweep", folder)).summary["digest"] == digest
-    skipped = rf"^(run\..*|{ADDED})$"
+    skipped = rf"^(run\..*|{ADDED}|.*\.(p50|p99|p999))$"  # the release averaged quantiles
     share = pl.col("metric").str.contains(r"_rate$|_share$|\.within_ms\.|^fairness$|^overloaded$")
     ends = pl.col("low", "high")
     for name, least in (("means.csv", 0), ("differences.csv", -1)):

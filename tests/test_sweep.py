@@ -107,7 +107,7 @@ def test_one_seed_has_no_interval_and_only_summaries_are_kept(tmp_path):
     swept = sweep(schedulers("pf", "dmq"))
     assert swept.means["low"].is_null().all() and swept.differences["low"].is_null().all()
     kept = {path.name for path in (tmp_path / "out/points").glob("*/*")}
-    assert kept == {"scenario.toml", "summary.json", "series.json"}
+    assert kept == {"scenario.toml", "summary.json", "series.json", "histograms.parquet"}
     traced = sweep(schedulers("pf"), trace="packets")
     run = gridtick.Result(traced.folder / traced.results["folder"][0])
     assert (run.packets["group"] == "mgd").sum() == swept.results["traffic.mgd.offered"][0]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,7 @@ from gridtick.cli.summary import table, unfolded_width
 from gridtick.figures import words
 from gridtick.studies.grid import RATES
 from gridtick.studies.intervals import in_words
+from gridtick.studies.plotting import POOLED
 from gridtick.studies.tables import SweepResult
 
 _SHOWN_ROWS = 40
@@ -21,10 +23,15 @@ def _rounded(value: float, digits: int) -> str:
     return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"
 
 
+def _end(row: dict[str, Any], value: float) -> str:
+    """A quantile's interval is printed by its ends, which need as many digits as it has."""
+    return _rounded(value, 4 if row["pooled"] else 2)
+
+
 def _cell(row: dict[str, Any] | None, loss: float | None, stuck: float | None) -> str:
     text = "-" if row is None else _rounded(row["mean"], 4) + "?" * row["unsure"]
     if row and row["high"] is not None:
-        text += in_words(row["mean"], row["low"], row["high"], lambda x: _rounded(x, 2))
+        text += in_words(row["mean"], row["low"], row["high"], partial(_end, row))
     if share := row and row["none_arrived_rate"]:
         text += "\nnone arrived" + f" in\n{words.percent(share, 3)} of runs" * (share < 1)
     text += "" if loss is None else f"\n{words.lost(loss)}"
@@ -100,6 +107,8 @@ def _print_means(swept: SweepResult) -> list[str]:
     if len(losses) and not (lossy or stuck or unarrived):
         lines.append("None of the packets behind these delays was lost.")
     lines += [meaning for rate, (_, meaning) in RATES.items() if rate in doubts.values()]
+    if (means["pooled"] & (means["seeds"] > 1)).any():
+        lines.append(POOLED)
     if means["unsure"].any():
         lines.append(words.UNSURE)
     if overloaded := complete["overloaded"].sum():

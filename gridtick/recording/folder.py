@@ -12,6 +12,7 @@ FORMAT = 1
 SCENARIO = "scenario.toml"
 SUMMARY = "summary.json"
 SERIES = "series.json"
+HISTOGRAMS = "histograms.parquet"  # only in a sweep's point
 EVENTS = "events.jsonl"
 LAYOUT = "layout.csv"
 REPORT = "report.html"

@@ -23,6 +23,7 @@ class Options:
     trace: str = "packets"
     realtime: bool = False
     broker: Broker | None = None  # of the HELICS federation that the run joins
+    histograms: bool = False  # whether the folder keeps them, for a sweep to pool
 
     def __post_init__(self) -> None:
         for name, choices in (("placement", PLACEMENTS), ("trace", TRACES)):

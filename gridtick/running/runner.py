@@ -13,6 +13,7 @@ from gridtick.models.errors import InputError, RunError
 from gridtick.recording import folder as names
 from gridtick.recording.claiming import Copier, claimed, locked
 from gridtick.recording.files import atomic, write_csv, write_json
+from gridtick.recording.histograms import write_histograms
 from gridtick.recording.result import Result
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.fates import Summary
@@ -257,6 +258,8 @@ class Runner:
         results = {"expect": judged, "troubles": troubles, **statistics.summary()}
         critical = [group.name for group in plan.groups if group.critical]
         words = troubles + verdict.in_words(results, plan.scenario, critical)
+        if self.options.histograms:
+            write_histograms(self.folder / names.HISTOGRAMS, head | results)
         self._write_summary("complete", head | {"verdict": words} | results)
 
     def remove_scratch(self) -> None:

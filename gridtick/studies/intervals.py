@@ -7,6 +7,8 @@ from math import inf, isclose
 import polars as pl
 from scipy.special import stdtrit
 
+UPPER = 0.975  # the share of a distribution that lies below a 95% interval's upper end
+
 
 def estimates(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
     """`seeds`, `mean`, `low` and `high` of the column `value`. One seed gives no interval."""
@@ -17,7 +19,7 @@ def estimates(values: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         .agg(seeds=value.len(), mean=value.mean(), error=value.std() / value.len().sqrt())
     )
     half = (
-        pl.Series(stdtrit(table["seeds"].to_numpy() - 1.0, 0.975)).fill_nan(None) * table["error"]
+        pl.Series(stdtrit(table["seeds"].to_numpy() - 1.0, UPPER)).fill_nan(None) * table["error"]
     )
     return table.drop("error").with_columns(low=table["mean"] - half, high=table["mean"] + half)
 
@@ -30,7 +32,7 @@ def bounded(table: pl.DataFrame, least: pl.Expr, most: pl.Expr) -> pl.DataFrame:
 
 
 def in_words(mean: float, low: float, high: float, shown: Callable[[float], str]) -> str:
-    """What follows a mean: half its interval or, if that was cut, its ends."""
+    """What follows a mean: half its interval or, if that is lopsided, its ends."""
     if isclose(high - mean, mean - low, rel_tol=1e-6, abs_tol=1e-12 * abs(mean)):
         return f" ± {shown(high - mean)}"
     return f" ({shown(low)} to {shown(high)})"

@@ -14,6 +14,7 @@ from gridtick.recording.files import atomic
 
 LOSSY = "A delay leaves out what was lost. Any loss is drawn beside it."
 LOSSLESS = "None of these packets was lost."
+POOLED = "A quantile is of all the seeds' samples together."
 _NOTE_WIDTH = 60  # characters, which fit over one panel
 
 
@@ -33,11 +34,13 @@ def side_by_side(charts: Sequence[tuple[Chart, Chart | None]]) -> list[Chart]:
     return paired + [chart for chart, loss in charts if not loss]
 
 
-def seeds_note(seeds: Sequence[int]) -> str:
+def seeds_notes(seeds: Sequence[int], pooled: Sequence[bool]) -> list[str]:
+    """`pooled` says of each figure whether it is a quantile."""
     if max(seeds, default=1) == 1:
-        return "One seed"
+        return ["One seed."]
     count = " to ".join(map(str, sorted({min(seeds), max(seeds)})))
-    return f"Means of {count} seeds, with 95% intervals"
+    lead = "From" if all(pooled) else "Means of"
+    return [f"{lead} {count} seeds, with 95% intervals.", *[POOLED] * any(pooled)]
 
 
 def save(figure: Figure, stem: Path) -> None:
@@ -97,7 +100,7 @@ def plot_sweep(
         if metric not in lossy
     ]
     shown = means.filter(pl.col("metric").is_in(list(metrics)))
-    notes = [f"{seeds_note(shown['seeds'].to_list())}."]
+    notes = seeds_notes(shown["seeds"].to_list(), shown["pooled"].to_list())
     unarrived = shown["none_arrived_rate"].sum()
     if any(metrics.values()) and (lossy or not unarrived):
         notes.append(LOSSY if lossy else LOSSLESS)

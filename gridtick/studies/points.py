@@ -23,7 +23,7 @@ import cloudpickle
 
 from gridtick.actors.hosting import usercode
 from gridtick.models.errors import InputError, RunError
-from gridtick.recording.folder import EVENTS, INPUTS, LAYOUT, SCENARIO, SERIES, SUMMARY
+from gridtick.recording.folder import EVENTS, HISTOGRAMS, INPUTS, LAYOUT, SCENARIO, SERIES, SUMMARY
 from gridtick.running.fingerprint import code_fingerprint
 from gridtick.running.options import Options
 from gridtick.running.preflight import checked_plan
@@ -182,7 +182,14 @@ def run_point(
             return f"it raised an exception:\n{traceback.format_exc()}"
         paths = [path for path in folder.rglob("*") if path.is_file()]
         if options.trace == "summary":
-            kept = (SCENARIO, SUMMARY, SERIES, INPUTS, *(EVENTS, LAYOUT) * ("log" in tree))
+            kept = (
+                SCENARIO,
+                SUMMARY,
+                SERIES,
+                HISTOGRAMS,
+                INPUTS,
+                *(EVENTS, LAYOUT) * ("log" in tree),
+            )
             paths = [path for path in paths if path.relative_to(folder).parts[0] in kept]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 

@@ -16,7 +16,7 @@ from gridtick.models.errors import InputError, RunError
 from gridtick.models.units import parse_time
 from gridtick.recording.claiming import locked
 from gridtick.recording.files import write_json
-from gridtick.recording.folder import DRAFTS, INPUTS
+from gridtick.recording.folder import DRAFTS, HISTOGRAMS, INPUTS
 from gridtick.recording.result import Result
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.statistics import Statistics
@@ -50,7 +50,10 @@ class Point:
         return ", ".join(f"{key}={cell}" for key, cell in {**self.cells, "seed": self.seed}.items())
 
     def result(self) -> Result | None:
-        with suppress(InputError):
+        import polars as pl
+
+        with suppress(InputError, OSError, pl.exceptions.PolarsError):
+            pl.read_parquet_schema((self.folder / HISTOGRAMS).read_bytes())
             return None if self.error else Result(self.folder)
         return None
 
@@ -84,7 +87,8 @@ def sweep(
     they run one after another. A point that is in `out` already is not run again. `failed` is
     told the name of each point that fails, and why, as it happens.
     """
-    options = Options(placement, workers, address, trace, realtime).for_this_process()
+    options = Options(placement, workers, address, trace, realtime, histograms=True)
+    options = options.for_this_process()
     compiled.warn_once()
     try:
         limit_s = max(parse_time(time_limit), 1000) / 1e9

@@ -13,7 +13,7 @@ import polars as pl
 
 from gridtick.figures.words import STUCK, is_share
 from gridtick.recording.files import write_csv
-from gridtick.studies import grid, intervals
+from gridtick.studies import grid, intervals, quantiles
 
 POLICY_KEYS = ("radio.scheduler", "sdn.balancer", "radio.downlink_scheduler")
 _MOST_GROUPS = 4  # unless others are asked for: those that lost most, or else the first
@@ -118,16 +118,33 @@ class SweepResult:
         return table.unpivot(figures, index=index, variable_name="metric")
 
     @cached_property
+    def _averaged(self) -> pl.DataFrame:
+        """The `values` of which a mean is taken. A mean of quantiles is a quantile of nothing."""
+        return self.values.filter(
+            ~pl.col("metric").is_in(quantiles.names_among(self.results.columns))
+        )
+
+    @cached_property
+    def _pooled(self) -> quantiles.Pooled:
+        return quantiles.Pooled(self.results, self.keys, self.folder)
+
+    def _joined(self, means: pl.DataFrame, pooled: pl.DataFrame) -> pl.DataFrame:
+        """In the order of the summary's keys."""
+        both = means.with_columns(pooled=False), pooled.with_columns(pooled=True)
+        order = pl.col("metric").cast(pl.Enum(self.results.columns))
+        return pl.concat(both, how="diagonal").sort(order, maintain_order=True)
+
+    @cached_property
     def means(self) -> pl.DataFrame:
-        """`loss_rate` is the share that a delay leaves out, and `unsure` marks a quantile."""
+        """`loss_rate` is the share that a delay leaves out. Where `pooled`, `mean` holds a quantile
+        of all the seeds' samples, which may be `unsure`."""
         same = [*self.keys, "metric"]
-        means = _within_shares(intervals.estimates(self.values, same), 0)
+        means = _within_shares(intervals.estimates(self._averaged, same), 0)
+        means = self._joined(means.with_columns(unsure=False), self._pooled.estimates())
         means = (
             means.join(self.losses, same, "left", maintain_order="left")
             .join(self.stuck, same, "left", maintain_order="left")
             .join(self._rates("none_arrived_rate"), same, "left", maintain_order="left")
-            .join(self._unsure(), same, "left", maintain_order="left")
-            .with_columns(pl.col("unsure").fill_null(False))
         )
         for rates in self.grid_rates.values():
             means = means.join(rates, same, "left", maintain_order="left")
@@ -166,14 +183,6 @@ class SweepResult:
         rates = lost.group_by(by).agg(pl.col("value").mean().alias(rate))
         return rates.join(pairs, "loss").drop("loss")
 
-    def _unsure(self) -> pl.DataFrame:
-        """The quantiles that had too few samples in any seed."""
-        listed = [name for name in self.results.columns if name.endswith(".unsure")]
-        table = self.results.unpivot(listed, index=self.keys).unique()
-        table = table.with_columns(pl.col("value").cast(pl.String).str.split(" ")).explode("value")
-        metric = pl.col("variable").str.strip_suffix("unsure") + pl.col("value")
-        return table.select(*self.keys, metric=metric, unsure=True).unique()
-
     @property
     def compared(self) -> str | None:
         """The key whose values are paired: a policy if one is varied, or else the first."""
@@ -186,7 +195,9 @@ class SweepResult:
         others = [other for other in self.keys if other != key]
         if key is None or self.results[key].n_unique() > 20:  # the pairs grow with the square
             return None
-        table = _within_shares(intervals.differences(self.values, key, others), -1)
+        table = _within_shares(intervals.differences(self._averaged, key, others), -1)
+        values = self.results[key].unique(maintain_order=True).to_list()
+        table = self._joined(table, self._pooled.differences(key, values))
         marks = "loss_rate", "stuck_rate", "none_arrived_rate", "unsure", *self.grid_rates
         for side in ("first", "second"):
             own = self.means.select(

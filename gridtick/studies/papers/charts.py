@@ -9,7 +9,7 @@ from gridtick.figures import drawing
 from gridtick.figures.charts import Chart
 from gridtick.recording.files import write_csv
 from gridtick.studies.papers.study import PaperFigure
-from gridtick.studies.plotting import LOSSLESS, LOSSY, line_of, save, seeds_note, side_by_side
+from gridtick.studies.plotting import LOSSLESS, LOSSY, line_of, save, seeds_notes, side_by_side
 
 _MOST_TICKS = 8
 
@@ -39,7 +39,8 @@ def write_chart(figure: PaperFigure, controls: Sequence[str], folder: Path) -> N
         for metric in means["metric"].unique(maintain_order=True)
         if metric not in losses.values()
     ]
-    notes = [figure.title, f"{seeds_note([max(means['seeds'].drop_nulls())])}."]
+    pooled = means["pooled"].to_list() if "pooled" in means else [False]
+    notes = [figure.title, *seeds_notes([max(means["seeds"].drop_nulls())], pooled)]
     notes += [LOSSY if lossy else LOSSLESS] if losses else []
     save(drawing.panels(side_by_side(charts), "\n".join(notes)), folder / figure.stem)
 

@@ -31,7 +31,7 @@ TAIL = Metric(
     "ms",
     pl.col("traffic.mgd.delay_ms.p99"),
     paper.LOST["mgd"],
-    unsure=pl.col("traffic.mgd.delay_ms.unsure").str.contains(r"\bp99\b"),
+    pooled=True,
 )
 WASTED = Metric("Grants wasted", "%", 100 * pl.col("radio.grants.wasted_share"), most=100)
 OVERLOADED = Metric("Runs overloaded", "%", 100 * pl.col("overloaded").cast(pl.Float64), most=100)
@@ -73,7 +73,7 @@ def study(bench: Bench, size: DmqSize) -> Findings:
         "{} TTIs",
     )
     one = bench.sweep("traced", SCENARIO, dmq, (EXPLORE, [longest]), 1, length, trace="messages")
-    traced = Result(bench.folder / "traced" / one.results["folder"][0])
+    traced = Result(one.results["folder"][0])
     cases = {"default": runs.results.filter(x=USUAL_MGDS)}
     if size.other_readings:
         stress = length | {"radio.channel.shadowing_db": 10}
@@ -96,7 +96,8 @@ def study(bench: Bench, size: DmqSize) -> Findings:
         f"and any stress case), with 10 small cells and {UES} UEs in each. "
         "The paper's PF and DIRA are pf-paper and dira-paper, which are blind to queues "
         "as printed. Our controls are random grants, and pf and dira, which serve only those who "
-        "asked. Delays cover both hops, and count unfinished packets at their age.",
+        "asked. Delays cover both hops, and count unfinished packets at their age. "
+        "A p99 is of all the seeds' packets together.",
         CONTROLS,
         paper.claims(runs, phases),
         [*_figures(runs, phases, longest), _learning(traced, longest), _analysis(runs, traced)],

@@ -11,7 +11,7 @@ import polars as pl
 from gridtick.models.errors import RunError
 from gridtick.models.random import Floats
 from gridtick.running.runner import Progress
-from gridtick.studies import intervals
+from gridtick.studies import intervals, quantiles
 from gridtick.studies.papers.claims import Check, Claim, check
 from gridtick.studies.sweeping import sweep
 
@@ -23,7 +23,7 @@ class Metric:
     value: pl.Expr  # of a sweep's results
     loss: "Metric | None" = None  # what a delay leaves out
     most: float | None = None  # for a share: 1, or 100 in per cent
-    unsure: pl.Expr | None = None  # for a quantile: whether a run had too few samples
+    pooled: bool = False  # `value` is a quantile's column, and the seeds' samples are pooled
 
     @property
     def label(self) -> str:
@@ -36,7 +36,10 @@ def loss_metric(name: str, table: str) -> Metric:
 
 @dataclass(frozen=True)
 class Runs:
-    """A sweep's results, with the policy as `scheme` and the other varied key as `x`."""
+    """A sweep's results, with the policy as `scheme` and the other varied key as `x`.
+
+    Each `folder` is a whole path, since the rows may be from several sweeps.
+    """
 
     results: pl.DataFrame
     place: str  # a format that names one `x`
@@ -57,19 +60,19 @@ class Runs:
 
     def _means(self, metric: Metric) -> pl.DataFrame:
         by = ["metric", "scheme", "x"]
-        values = self.results.select(
-            "scheme",
-            "x",
-            metric=pl.lit(metric.label),
-            value=metric.value.cast(pl.Float64),
-            unsure=pl.lit(False) if metric.unsure is None else metric.unsure,
-        )
-        means = intervals.estimates(values, by)
+        label = pl.lit(metric.label)
+        if metric.pooled:
+            pooled = quantiles.Pooled(self.results, by[1:], Path()).estimates()
+            own = pooled.filter(metric=metric.value.meta.output_name())
+            means = own.with_columns(metric=label).select(*by, pl.exclude(by))
+        else:
+            value = metric.value.cast(pl.Float64)
+            values = self.results.select("scheme", "x", metric=label, value=value)
+            means = intervals.estimates(values, by).with_columns(unsure=False)
         if metric.most:
             means = intervals.bounded(means, pl.lit(0.0), pl.lit(float(metric.most)))
-        unsure = values.group_by(by).agg(pl.col("unsure").any())
         loss = pl.lit(metric.loss and metric.loss.label, pl.String)
-        return means.join(unsure, by, "left", maintain_order="left").with_columns(loss=loss)
+        return means.with_columns(loss=loss, pooled=metric.pooled)
 
     def compare(
         self,
@@ -134,7 +137,8 @@ class Bench:
                 f"{len(swept.failures)} of the runs in {swept.folder} failed, so there are no "
                 f"verdicts; the same command tries them again. The first was {point}: {why}"
             )
-        return Runs(swept.results.rename({schemes[0]: "scheme", along[0]: "x"}), place)
+        results = swept.results.with_columns(folder=f"{swept.folder}/" + pl.col("folder"))
+        return Runs(results.rename({schemes[0]: "scheme", along[0]: "x"}), place)
 
 
 @dataclass(frozen=True)
