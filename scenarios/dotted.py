@@ -1,7 +1,25 @@
 """Nested tables as dotted keys, which is how settings and a summary's figures are named."""
 
+import re
+import tomllib
 from collections.abc import Callable, Mapping
 from typing import Any
+
+MOST_PARTS = 32  # of one key; tomllib takes memory with their square
+_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+[']"""
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_PART})[ \t]*+){{{MOST_PARTS}}}")
+
+
+class LongKey(ValueError):
+    pass
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises ValueError."""
+    if found := _LONG_KEY.search(text):
+        start = text[text.rfind("\n", 0, found.start()) + 1 : found.end()][:40]
+        raise LongKey(f"a key is past the limit of {MOST_PARTS} dotted parts: {start!r}...")
+    return tomllib.loads(text)
 
 
 def flattened(

@@ -15,12 +15,13 @@ from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
 from gridtick.recording.files import atomic, write_csv
 from gridtick.recording.result import Result
 
-#: The time that decides whether a row is in a span.
+#: The time that decides whether a row is in a span. A table with none is written whole.
 _TIMES = {
     "packets": pl.col("born_ns"),
     "flows": pl.col("born_ns"),
     "holds": pl.col("start_ns"),
     "messages": pl.col("sent_ns"),
+    "signaling": pl.col("sent_ns"),
     "loads": pl.col("time_ns"),
     "learning": pl.col("tti"),  # in slots
     "grid": pl.col("time_ns"),
@@ -37,12 +38,13 @@ def check_free(path: Path) -> None:
 
 def _table(result: Result, name: str, span: Span) -> pl.LazyFrame:
     unit_ns = frame(result.scenario).slot_ns if name == "learning" else 1
-    return result.scan(name).filter(span.holds(_TIMES[name] * unit_ns))
+    table = result.scan(name)
+    return table.filter(span.holds(_TIMES[name] * unit_ns)) if name in _TIMES else table
 
 
 def csv_paths(result: Result, folder: Path) -> dict[str, Path]:
     """Where each table would go. Refuses if any of the files exists."""
-    paths = {name: folder / f"{name}.csv" for name in _TIMES if result.has(name)}
+    paths = {name: folder / f"{name}.csv" for name in result.tables()}
     if not paths:
         result.scan("packets")  # raises, and says why there are none
     for path in paths.values():
@@ -54,7 +56,9 @@ def to_csv(result: Result, folder: Path, span: Span) -> list[Path]:
     paths = csv_paths(result, folder)
     folder.mkdir(parents=True, exist_ok=True)
     for name, path in paths.items():
-        write_csv(path, _table(result, name, span))
+        write_csv(
+            path, _table(result, name, span).with_columns(pl.col(pl.Binary).bin.encode("hex"))
+        )
     return list(paths.values())
 
 

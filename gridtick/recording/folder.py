@@ -22,6 +22,7 @@ PARTS = "parts"
 CHECKPOINT = "checkpoint.pickle"
 DRAFTS = ".*.tmp"  # of files that are being written
 ORDER = ("noted_ns", "source_id")  # by which several shards' packets are merged
+LEARNING_ORDER = ("tti", "agent")
 
 
 def part_name(table: str, number: int, shard: int | None) -> str:

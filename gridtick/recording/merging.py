@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import polars as pl
 
 from gridtick.recording import parquet
-from gridtick.recording.folder import ORDER, scan_parts, shard_mark, stretches
+from gridtick.recording.folder import LEARNING_ORDER, ORDER, scan_parts, shard_mark, stretches
 
 _GROUP_ROWS = 30_000
 
 
-def merge(paths: Sequence[Path], target: Path) -> None:
-    parquet.write(_groups(paths), target)
+def merge(table: str, paths: Sequence[Path], target: Path) -> None:
+    ordered = _by_slot(paths) if table == "learning" else _in_order(paths)
+    parquet.write(_groups(paths, ordered), target)
 
 
-def _groups(paths: Sequence[Path]) -> Iterator[pl.DataFrame]:
+def _groups(paths: Sequence[Path], ordered: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     rest = scan_parts(paths[:1]).clear().collect()
-    for rows in _in_order(paths):
+    for rows in ordered:
         rest = pl.concat((rest, rows))
         while len(rest) > _GROUP_ROWS:
             yield rest.head(_GROUP_ROWS)
@@ -29,6 +31,17 @@ def _groups(paths: Sequence[Path]) -> Iterator[pl.DataFrame]:
 def _in_order(paths: Sequence[Path]) -> Iterator[pl.DataFrame]:
     for sharded, own in stretches(paths):
         yield from _interleaved(own) if sharded else _read(own)
+
+
+def _by_slot(paths: Sequence[Path]) -> Iterator[pl.DataFrame]:
+    """Schedulers hand their samples over late, so a row waits until no part can precede it."""
+    tti, held = pl.col("tti"), scan_parts(paths[:1]).clear().collect()
+    firsts = [part.select(tti.min()).item() for part in _read(paths)]
+    earliest = list(accumulate(reversed(firsts), min))[::-1]
+    for part, first in zip(_read(paths), earliest, strict=True):
+        yield held.filter(tti < first).sort(LEARNING_ORDER, maintain_order=True)
+        held = pl.concat((held.filter(tti >= first), part))
+    yield held.sort(LEARNING_ORDER, maintain_order=True)
 
 
 def _read(paths: Iterable[Path]) -> Iterator[pl.DataFrame]:

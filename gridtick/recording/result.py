@@ -1,7 +1,6 @@
 """Reads a run folder. It never runs code from there."""
 
 import json
-import tomllib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,18 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from gridtick.models.errors import InputError
-from gridtick.recording.folder import EVENTS, FORMAT, PARTS, SCENARIO, SERIES, SUMMARY, scan_parts
+from gridtick.recording.folder import (
+    EVENTS,
+    FORMAT,
+    HISTOGRAMS,
+    LEARNING_ORDER,
+    PARTS,
+    SCENARIO,
+    SERIES,
+    SUMMARY,
+    scan_parts,
+)
+from gridtick.scenarios.dotted import parse_toml
 
 if TYPE_CHECKING:
     import polars as pl
@@ -70,7 +80,7 @@ class Result:
     def scenario(self) -> dict[str, Any]:
         """The resolved scenario, as plain data."""
         try:
-            return tomllib.loads((self.folder / SCENARIO).read_text("utf-8-sig"))
+            return parse_toml((self.folder / SCENARIO).read_text("utf-8-sig"))
         except (OSError, ValueError) as error:
             raise InputError(f"cannot read {self.folder / SCENARIO}: {error}") from None
 
@@ -81,6 +91,12 @@ class Result:
     def _paths(self, table: str) -> list[Path]:
         whole = self.folder / f"{table}.parquet"
         return [whole] if whole.exists() else sorted((self.folder / PARTS).glob(f"{table}-*"))
+
+    def tables(self) -> list[str]:
+        """The names of those that it has."""
+        whole = {path.stem for path in self.folder.glob("*.parquet") if path.name != HISTOGRAMS}
+        begun = {path.name.partition("-")[0] for path in self.folder.glob(f"{PARTS}/[!.]*-*")}
+        return sorted(whole | begun)
 
     def has(self, table: str) -> bool:
         return bool(self._paths(table))
@@ -128,7 +144,7 @@ class Result:
 
     @cached_property
     def learning(self) -> "pl.DataFrame":
-        return self.scan("learning").collect().sort("tti", "agent", maintain_order=True)
+        return self.scan("learning").collect().sort(LEARNING_ORDER, maintain_order=True)
 
     @cached_property
     def grid(self) -> "pl.DataFrame":

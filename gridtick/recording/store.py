@@ -57,4 +57,4 @@ class Store:
     def merge(self) -> None:
         for table in self.written:
             with atomic(self.folder / f"{table}.parquet") as draft:
-                merge(self._paths(table), draft)
+                merge(table, self._paths(table), draft)
