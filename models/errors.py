@@ -1,5 +1,8 @@
 """The errors that gridtick raises on purpose."""
 
+#: What users' code can fail with. Its `sys.exit()` would otherwise end a run as if all were well.
+USERS_FAULTS = (Exception, SystemExit)
+
 
 class InputError(Exception):
     """The user's input cannot be run. The command line exits with status 2."""

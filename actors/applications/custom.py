@@ -13,6 +13,7 @@ from gridtick.actors.applications.socket import HEADER_BYTES, Socket
 from gridtick.actors.grid.panel import Equipment, Panel
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.kernel.context import Context, Link
+from gridtick.actors.kernel.logged import as_json, as_object
 from gridtick.actors.kernel.records import Metric
 from gridtick.models.errors import IllegalDecision
 from gridtick.models.random import scalar_stream
@@ -80,7 +81,9 @@ class Application:
         self.__agent.wake(min(int(at_ns), NEVER), data)
 
     def log(self, event: str, **fields: object) -> None:
-        self.__context.log(event, **fields)
+        """Writes a line to the event log, with the fields as they are now."""
+        copies = ((name, as_json(value)) for name, value in fields.items())
+        self.__context.log(str(event), **as_object(copies, taken=("time_ns", "agent")))
 
     def count(self, name: str, amount: int = 1) -> None:
         """Adds to a whole number that the summary gives under `counts`."""

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import cloudpickle
 
 from gridtick.actors.kernel.world import World
-from gridtick.models.errors import RunError
+from gridtick.models.errors import USERS_FAULTS, RunError
 from gridtick.models.units import format_time
 
 #: Pickling holds a note of every object until it ends, which for a whole host would double it.
 PIECE_AGENTS = 4096
-_UNPICKLABLE = (pickle.PicklingError, TypeError, RuntimeError)
 
 
 class NotLoaded(RunError):
@@ -24,7 +23,7 @@ class NotLoaded(RunError):
 def freeze(world: World) -> bytes:
     try:
         frozen: bytes = cloudpickle.dumps(world, pickle.HIGHEST_PROTOCOL)
-    except _UNPICKLABLE as error:
+    except USERS_FAULTS as error:  # each library refuses with an error of its own choice
         for agent in world.agents:
             if why := unpicklable(agent):
                 raise RunError(f"{agent.name} at {format_time(world.now)}: {why}") from error
@@ -36,7 +35,7 @@ def unpicklable(state: object) -> str | None:
     """Why it can neither travel to a host nor go into a checkpoint, if so."""
     try:
         cloudpickle.dumps(state)
-    except _UNPICKLABLE as error:
+    except USERS_FAULTS as error:
         return f"its state cannot be saved ({error}); keep no open file, lock or generator in it"
     return None
 
@@ -95,7 +94,7 @@ class Fresh(NamedTuple):
         try:
             world: _Unbuilt = pickle.loads(self.frozen)
             return world, world.build(world) if world.build else ()
-        except Exception as error:
+        except USERS_FAULTS as error:
             if self.built:
                 raise
             raise NotLoaded(str(error) or repr(error)) from None

@@ -314,14 +314,19 @@ class Link:
     def _send_impaired(self, message: Message) -> None:
         context = self.context
         journal, now = context._journal, context._calendar.now
+        missing: bool = context.down
+        latency_ns: int = self.latency_ns
         if context.down:
-            context.end_cargo(message, Outcome.AGENT_DOWN)
-            context._remarks = None
-            return
-        if self._rng is None:
-            self._rng = scalar_stream(context.seed, context.name, "link", self.number)
-        missing: bool = self._rng.random() < self.loss or self.cut
-        latency_ns: int = self.latency_ns + int(self._rng.random() * self.jitter_ns)
+            # A user's own message is traffic, and so is lost, like a failed device's packet.
+            if isinstance(message, Direct) or type(message).__module__.startswith("gridtick."):
+                context.end_cargo(message, Outcome.AGENT_DOWN)
+                context._remarks = None
+                return
+        else:
+            if self._rng is None:
+                self._rng = scalar_stream(context.seed, context.name, "link", self.number)
+            missing = self._rng.random() < self.loss or self.cut
+            latency_ns += int(self._rng.random() * self.jitter_ns)
         tallier = journal.tallier(
             type(message), NO_LATENCY if missing else latency_ns, self.air_bits, False
         )
@@ -330,6 +335,8 @@ class Link:
             self._post(delivery, message, latency_ns)
             return
         why = Outcome.LINK_DOWN if self.cut else Outcome.LOST
+        if context.down:
+            why, latency_ns = Outcome.AGENT_DOWN, 0  # a trace orders this fate by its due time
         if context.logging:
             context.log_message(delivery, message, False, why)
         context.lose(message, why)

@@ -17,7 +17,7 @@ from gridtick.actors.kernel.footprints import Footprints
 from gridtick.actors.kernel.journal import Journal
 from gridtick.actors.kernel.records import COMPUTE, Outcome, Records
 from gridtick.actors.kernel.world import World
-from gridtick.models.errors import CausalityError, IllegalDecision, RunError
+from gridtick.models.errors import USERS_FAULTS, CausalityError, IllegalDecision, RunError
 from gridtick.models.units import format_time
 from gridtick.protocol.codec import ID_SHIFT, Envelope, message_decoder
 from gridtick.protocol.frames import REPEAT
@@ -118,7 +118,7 @@ class Kernel:
             try:
                 self._deliver(instant)
                 held = self._ring(instant)
-            except Exception as error:
+            except USERS_FAULTS as error:
                 raise self.blame(self.current.context, error) from error  # type: ignore[union-attr]
             finally:
                 self.current = None
@@ -188,10 +188,10 @@ class Kernel:
         for each, decision in answered:
             try:
                 each.resume(decision)
-            except Exception as error:
+            except USERS_FAULTS as error:
                 raise self.blame(each.context, error) from error
 
-    def blame(self, agent: Context, error: Exception) -> RunError:
+    def blame(self, agent: Context, error: BaseException) -> RunError:
         where = f"{agent.name} at {format_time(self.calendar.now)}"
         if isinstance(error, IllegalDecision):
             return RunError(f"{where}: illegal decision: {error}")
@@ -218,7 +218,7 @@ class Kernel:
         for agent in self.agents:
             try:
                 agent.finish(end_ns)
-            except Exception as error:
+            except USERS_FAULTS as error:
                 raise self.blame(agent.context, error) from error
         for envelope in self.world().envelopes:
             message = self.decode(envelope[6])

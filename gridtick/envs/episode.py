@@ -10,7 +10,7 @@ from gridtick.actors.hosting import usercode
 from gridtick.actors.hosting.engine import Epoch
 from gridtick.actors.kernel.context import Context
 from gridtick.actors.kernel.loop import Kernel
-from gridtick.models.errors import IllegalDecision, InputError, RunError
+from gridtick.models.errors import USERS_FAULTS, IllegalDecision, InputError, RunError
 from gridtick.models.sdn.balancers.paper import Learned
 from gridtick.models.sdn.training import Policy
 from gridtick.models.units import TTI_NS, next_on_grid
@@ -67,7 +67,7 @@ class Episode:
     def ask(self, agent: Context, decide: Callable[[], Any]) -> Any:
         try:
             return decide()
-        except Exception as error:
+        except USERS_FAULTS as error:
             raise self.kernel.blame(agent, error) from error
 
 

@@ -128,4 +128,8 @@ def details(entry: Row) -> Row:
 
 def in_words(entry: Row) -> str:
     rest = " ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in details(entry).items())
-    return f"{ms(entry['time_ns']):>14} ms  {entry['agent']:<13} {entry['event']:<18} {rest}"
+    line = f"{ms(entry['time_ns']):>14} ms  {entry['agent']:<13} {entry['event']:<18} {rest}"
+    if line.isprintable():
+        return line
+    # A terminal would obey a control character in a user's text.
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in line)

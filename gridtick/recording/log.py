@@ -1,12 +1,11 @@
 """Writes the event log, with names in place of numbers."""
 
 from collections.abc import Iterable, Sequence
-from math import isfinite
 from typing import Any, TextIO
 
-import numpy as np
 import structlog
 
+from gridtick.actors.kernel.logged import as_json, as_object
 from gridtick.actors.kernel.records import AgentId, LogLine, MessageId
 from gridtick.protocol.catalogue import MESSAGES, OPTIONAL_MESSAGES
 from gridtick.protocol.codec import ID_SHIFT, NO_CAUSE, tag
@@ -18,7 +17,7 @@ _OUR_MESSAGES = frozenset(map(tag, (*MESSAGES, *OPTIONAL_MESSAGES)))
 
 
 def write_lines(file: TextIO, lines: Iterable[LogLine], names: Sequence[str]) -> None:
-    renderer = structlog.processors.JSONRenderer(default=_plain)
+    renderer = structlog.processors.JSONRenderer()
     for line in lines:
         head = {"time_ns": line.time_ns, "agent": "*" if line.agent == MANY else names[line.agent]}
         fields = line.fields
@@ -56,8 +55,6 @@ def _named(value: Any, names: Sequence[str]) -> Any:
     if type(value) in (int, str):
         return value
     match value:
-        case float() if not isfinite(value):  # which JSON cannot hold
-            return None
         case AgentId():
             return names[value] if value < len(names) else None  # a group's address
         case MessageId():
@@ -68,15 +65,9 @@ def _named(value: Any, names: Sequence[str]) -> Any:
         case list():
             return [_named(each, names) for item in value for each in _copies(item)]
         case dict():
-            return {_named(key, names): _named(each, names) for key, each in value.items()}
-    return value
+            return as_object((_named(key, names), _named(x, names)) for key, x in value.items())
+    return as_json(value)
 
 
 def _copies(item: object) -> Sequence[object]:
     return each_copy(item) if isinstance(item, Packet) and item.copies else [item]
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, bytes):
-        return value.hex()
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else repr(value)

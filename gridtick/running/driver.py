@@ -21,6 +21,7 @@ from gridtick.running.checkpoints import Checkpoints, Saved
 from gridtick.running.federating.engine import FederatedEngine
 from gridtick.running.federating.federation import Federation
 from gridtick.running.options import Options, check_memory, local_cores
+from gridtick.running.preflight import must_save_users_state
 from gridtick.scenarios.build.outline import Outline
 
 RESTARTS = 3  # in a row, with no checkpoint in between
@@ -171,7 +172,9 @@ class Driver:
         period_s = checkpoints.least_period(
             len(self.plan.affinities), max(1, engine.ray_actors - 1), self.options.realtime
         )
-        due_s = time.monotonic() + period_s
+        # State that cannot be saved must fail the run at once, however quick the machine.
+        at_once = must_save_users_state(self.plan.scenario) and not self.checkpoints.path.exists()
+        due_s = 0.0 if at_once else time.monotonic() + period_s
 
         def want_checkpoint() -> bool:
             nonlocal due_s

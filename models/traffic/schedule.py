@@ -8,7 +8,35 @@ from typing import Any, NamedTuple
 
 from gridtick.models.errors import IllegalDecision
 from gridtick.models.traffic.arrivals import LARGEST_PACKET, Arrivals, Traffic
-from gridtick.models.units import NEVER
+from gridtick.models.units import MS, NEVER, format_time
+
+#: How often a user's model may draw again, and how many packets, within one _SPAN_NS.
+#: Both are far past the rate that a scenario allows a sender.
+MOST_DRAWS = 100_000
+MOST_PACKETS = 1_000_000
+_SPAN_NS = 10 * MS
+
+
+class Headway:
+    """Stops a user's model whose births do not move on, before it has taken all the memory."""
+
+    def __init__(self) -> None:
+        self.since_ns: int = -_SPAN_NS
+        self.draws = 0
+        self.packets = 0
+
+    def check(self, model: Traffic, times: list[int]) -> None:
+        if times[-1] - _SPAN_NS >= self.since_ns:
+            self.since_ns, self.draws, self.packets = times[-1], 0, 0
+            return
+        self.draws += 1
+        self.packets += len(times)
+        if self.draws > MOST_DRAWS or self.packets > MOST_PACKETS:
+            raise IllegalDecision(
+                f"{type(model).__name__} drew {self.packets:,} packets within "
+                f"{format_time(_SPAN_NS)}, and time cannot go on; birth times are in nanoseconds, "
+                "and must move on from `last_ns`"
+            )
 
 
 class Arriving:
@@ -18,7 +46,8 @@ class Arriving:
         self.model = model
         self.rank = rank
         self.stop_ns = stop_ns
-        self.checked: bool = type(model).__module__ != Traffic.__module__
+        checked = type(model).__module__ != Traffic.__module__
+        self.headway: Headway | None = Headway() if checked else None
         self.times: list[int] = []
         self.sizes: list[int] = []
         self.last_ns: int | None = None
@@ -27,9 +56,11 @@ class Arriving:
         """Returns whether it has anything left."""
         if not self.times:
             times, sizes = self.model.draw(self.last_ns)
-            if self.checked:
+            if self.headway is not None:
                 floor_ns = self.model.start_ns if self.last_ns is None else self.last_ns
                 times, sizes = _checked(self.model, times, sizes, floor_ns)
+                if times:
+                    self.headway.check(self.model, times)
             self.times, self.sizes = times, sizes
             self.last_ns = times[-1] if times else None
             if times and times[-1] >= self.stop_ns:

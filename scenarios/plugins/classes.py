@@ -13,7 +13,7 @@ from typing import Any, ClassVar, TypeVar, get_origin, get_type_hints
 
 from pydantic import Field, PydanticUserError, create_model
 
-from gridtick.models.errors import InputError
+from gridtick.models.errors import USERS_FAULTS, InputError
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.sdn.balancing import Balancer
 from gridtick.scenarios.checking import Table, suggest
@@ -74,8 +74,9 @@ def _check(kind: type, base: type) -> None:
         if hasattr(base, method) and getattr(kind, method) is getattr(base, method):
             raise ValueError(f"{kind.__name__} has no `{method}` method")
     for each in kind.__mro__:
+        annotated = inspect.get_annotations(each)  # from Python 3.14, this adds to `vars(each)`
         for key, value in vars(each).items():
-            option = key.startswith("__") or key in inspect.get_annotations(each)
+            option = key.startswith("__") or key in annotated
             if isinstance(value, list | dict | set | deque) and not value and not option:
                 raise ValueError(
                     f"{each.__name__}.{key} would be shared by all its instances in a process, "
@@ -93,7 +94,7 @@ def _import(where: str) -> Any:
         sys.path.append("")
     try:
         return importlib.import_module(sources.provide(where))
-    except Exception as error:
+    except USERS_FAULTS as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == where]
         line = f", line {frames[-1].lineno}" if frames else ""
         raise ValueError(f"cannot load {where}{line}: {type(error).__name__}: {error}") from None
@@ -138,10 +139,22 @@ def blamed(kind: type) -> Iterator[None]:
     """An error in making a user's object is bad input: nothing has run yet."""
     try:
         yield
-    except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{frame.filename}, line {frame.lineno}"
-        raise InputError(f"cannot set up {kind.__name__}: {error!r} ({where})") from error
+    except USERS_FAULTS as error:
+        raise InputError(f"cannot set up {kind.__name__}: {_located(error)}") from error
+
+
+@contextmanager
+def refusing_exit() -> Iterator[None]:
+    """For where any of a user's classes may be called, before a run."""
+    try:
+        yield
+    except SystemExit as error:
+        raise InputError(f"a class of yours tried to end the program: {_located(error)}") from error
+
+
+def _located(error: BaseException) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} ({frame.filename}, line {frame.lineno})"
 
 
 def set_up(policy: Scheduler | Balancer, options: Table) -> None:

@@ -113,6 +113,7 @@ def packets_per_second(table: TrafficTable) -> float:
     return make(table, np.random.default_rng(0), 0).packets_per_second()
 
 
+@classes.refusing_exit()
 def usual_bytes(model: Recipe) -> int:
     """The mean of its first packets, or 0."""
     sizes = model(np.random.default_rng(0), 0).draw(None)[1]
