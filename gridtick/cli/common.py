@@ -34,16 +34,16 @@ console = Console(markup=False, highlight=False, emoji=False)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
-def settings_of(sets: list[str] | None) -> dict[str, Any]:
+def settings_of(sets: list[str] | None) -> list[tuple[str, Any]]:
     from gridtick.scenarios.schema.loading import parse_value
 
-    settings: dict[str, Any] = {}
-    for text in sets or ():
+    settings = []
+    # Of two that are the same, the last counts: a second `x=false` would find nothing to remove.
+    for text in reversed(dict.fromkeys(reversed(sets or ()))):
         key, equals, value = text.partition("=")
         if not equals:
             raise InputError(f"--set {text}: write KEY=VALUE, such as radio.scheduler=pf")
-        settings.pop(key.strip(), None)  # so that they apply in the order given
-        settings[key.strip()] = parse_value(value)
+        settings.append((key.strip(), parse_value(value)))
     return settings
 
 

@@ -44,7 +44,7 @@ def silent(stage: str, done: float, total: float) -> None:
 @usercode.providing()
 def run(
     scenario: Source,
-    settings: Mapping[str, Any] | None = None,
+    settings: loading.Settings | None = None,
     *,
     out: str | Path | None = None,
     placement: str = "packed",
@@ -69,7 +69,7 @@ def run(
 @usercode.providing()
 def federate(
     scenario: Source,
-    settings: Mapping[str, Any] | None = None,
+    settings: loading.Settings | None = None,
     *,
     broker: str = "127.0.0.1",
     out: str | Path | None = None,

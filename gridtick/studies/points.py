@@ -30,6 +30,7 @@ from gridtick.running.preflight import checked_plan
 from gridtick.running.runner import run_loaded
 from gridtick.scenarios.plugins import classes, sources
 from gridtick.scenarios.schema import loading
+from gridtick.studies import datafiles
 
 Files = dict[str, bytes]
 _BASE_BYTES = 400 << 20
@@ -49,19 +50,23 @@ class Variant:
     memory_bytes: int
     repeatable: bool
     fingerprint: str
+    watched: set[str]  # the modules whose reading of files counts; none without a user's class
+    reads: datafiles.Digests = field(default_factory=dict)  # of its modules, as it arrived
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrived, (self.modules, cloudpickle.dumps(vars(self)))
+        return _arrived, (self.modules, self.watched, cloudpickle.dumps(vars(self)))
 
 
-def _arrived(modules: list[usercode.Module], pickled: bytes) -> Variant:
+def _arrived(modules: list[usercode.Module], watched: set[str], pickled: bytes) -> Variant:
     """A class is pickled as a name in its module, so the module must be there first.
 
     It is made anew, or a worker's earlier points would reach this one through its globals.
     """
     usercode.forget(module.name for module in modules)
     usercode.provide(modules)
-    return Variant(**pickle.loads(pickled))
+    reads: datafiles.Digests = {}
+    with datafiles.watching(watched, reads):
+        return Variant(**pickle.loads(pickled) | {"reads": reads})
 
 
 @dataclass
@@ -73,20 +78,23 @@ class Inputs:
 
     def __call__(self, path: str) -> str:
         if path not in self.names:
-            data = Path(path).read_bytes()
+            try:
+                data = Path(path).read_bytes()
+            except OSError as error:  # a user's option may be named like an input's key
+                raise InputError(f"cannot read {path}: {error.strerror}") from None
             self.names[path] = f"{hashlib.sha256(data).hexdigest()[:16]}/{Path(path).name}"
             self.files[self.names[path]] = data
         return self.names[path]
 
 
 def variant_of(
-    source: Any, settings: dict[str, Any], values: dict[str, Any], inputs: Inputs, here: bool
+    source: Any, settings: list[tuple[str, Any]], values: dict[str, Any], inputs: Inputs, here: bool
 ) -> Variant:
     """Raises InputError, so that a sweep with a bad value is refused before any of it runs.
 
     If it is to be built `here`, it gets the modules that this process holds, and not their files.
     """
-    scenario = loading.load(source, {**settings, **values})
+    scenario = loading.load(source, [*settings, *values.items()])
     scenario.check_runs_alone()
     try:
         plan = checked_plan(scenario)
@@ -106,7 +114,10 @@ def variant_of(
     given = classes.given_classes(written)
     code = [text for module in plan.modules for text in (module.name, module.source)]
     code += sources.doubts(plan.modules) if here else []
-    code += [classes.identity(kind) for kind in (*given, *_imported_classes(written))]
+    kinds = *given, *_imported_classes(written)
+    code += map(classes.identity, kinds)
+    homes = {base.__module__ for kind in kinds for base in kind.__mro__[:-1]}
+    homes |= {module.name for module in plan.modules}
     about = {key: value for key, value in tree.items() if key not in ("seed", "description")}
     text = json.dumps([about, code, code_fingerprint()], sort_keys=True, default=str)
     return Variant(
@@ -118,6 +129,7 @@ def variant_of(
         _BASE_BYTES + _AGENT_BYTES * len(plan.affinities),
         scenario.repeatable,
         hashlib.sha256(text.encode()).hexdigest()[:16],
+        {name for name in homes if not name.startswith("gridtick.")},
     )
 
 
@@ -167,8 +179,16 @@ def run_point(
     """The files of its run folder, or why it failed."""
     with TemporaryDirectory(prefix="gridtick-point-") as scratch:
         folder = Path(scratch, "run")
+        if not variant.classes:  # or a module would keep what it read as it was first imported
+            usercode.forget(module.name for module in variant.modules)
+        reads = dict(variant.reads)
+        named = datafiles.named_in(variant.modules, variant.tree) if variant.watched else ()
         try:
-            with _time_limit(limit_s, disposable), sources.pinned(variant.modules):
+            with (
+                _time_limit(limit_s, disposable),
+                sources.pinned(variant.modules),
+                datafiles.watching(variant.watched, reads, named),
+            ):
                 _write(Path(scratch), variant.inputs)
                 for kind in variant.classes:
                     classes.name_of(kind)
@@ -191,7 +211,11 @@ def run_point(
                 *(EVENTS, LAYOUT) * ("log" in tree),
             )
             paths = [path for path in paths if path.relative_to(folder).parts[0] in kept]
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        if variant.watched and options.placement == "inline":  # a host's reading is not seen here
+            own = {path: x for path, x in reads.items() if not path.startswith(scratch)}
+            files[datafiles.READS] = json.dumps(own, indent=1).encode()
+        return files
 
 
 def _write(folder: Path, files: Files) -> None:

@@ -90,7 +90,7 @@ class Pooled:
 
     def __init__(self, results: pl.DataFrame, keys: Sequence[str], root: Path) -> None:
         self.keys = list(keys)
-        self.schema = {**results.select(keys).schema, "metric": pl.String}
+        self.schema: dict[str, Any] = {**results.select(keys).schema, "metric": pl.String}
         done = results.drop_nulls("folder")
         combinations = done.partition_by(keys, as_dict=True) if keys else {(): done}
         self.quantiles = {
@@ -122,7 +122,9 @@ class Pooled:
 
 def _of_points(points: pl.DataFrame, root: Path) -> Iterator[tuple[str, Quantile]]:
     histograms = [
-        pl.read_parquet(root / folder / HISTOGRAMS, glob=False).with_columns(seed=pl.lit(seed, int))
+        pl.read_parquet(root / folder / HISTOGRAMS, glob=False).with_columns(
+            seed=pl.lit(seed, pl.Int64)
+        )
         for folder, seed in points.select("folder", "seed").rows()
     ]
     for rows in pl.concat(histograms).partition_by("key") if histograms else ():

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence, Sized
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from math import inf, prod
 from pathlib import Path
@@ -26,6 +27,7 @@ from gridtick.running.runner import Progress, Source, silent
 from gridtick.scenarios.dotted import flattened
 from gridtick.scenarios.schema import effect, loading
 from gridtick.scenarios.schema.tables import Bound, Sweep
+from gridtick.studies import datafiles
 from gridtick.studies.points import Files, Inputs, Variant, run_point, store, variant_of
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Point:
     seed: int
     folder: Path
     error: str | None = None
+    stored: bool = False  # by this command
 
     @property
     def name(self) -> str:
@@ -54,12 +57,13 @@ class Point:
 
         with suppress(InputError, OSError, pl.exceptions.PolarsError):
             pl.read_parquet_schema((self.folder / HISTOGRAMS).read_bytes())
-            return None if self.error else Result(self.folder)
+            return Result(self.folder)
         return None
 
-    def reusable(self) -> bool:
+    def reusable(self, digest: Callable[[str], str | None]) -> bool:
         """A real controller may have been mended or changed since, which no fingerprint shows."""
-        return self.variant.repeatable and self.result() is not None
+        current = not self.variant.watched or datafiles.unchanged(self.folder, digest)
+        return self.variant.repeatable and current and self.result() is not None
 
 
 @usercode.providing()
@@ -67,7 +71,7 @@ def sweep(
     scenario: Source,
     vary: Mapping[str, Sequence[Any]] | None = None,
     seeds: int | None = None,
-    settings: Mapping[str, Any] | None = None,
+    settings: loading.Settings | None = None,
     *,
     out: str | Path,
     placement: str = "packed",
@@ -99,13 +103,14 @@ def sweep(
     folder = Path(out)
     check_kept(folder)
     points, metrics = _points(
-        scenario, dict(settings or {}), vary or {}, seeds, metrics, folder, options
+        scenario, loading.in_order(settings), vary or {}, seeds, metrics, folder, options
     )
     if options.address:
         check_reachable(options.address)
     with _claimed(folder):
         # Seed by seed, so that a sweep that is stopped early has compared everything.
-        missing = {p.folder: p for p in sorted(points, key=lambda p: p.seed) if not p.reusable()}
+        by_seed, digest = sorted(points, key=lambda p: p.seed), cache(datafiles.digest)
+        missing = {p.folder: p for p in by_seed if not p.reusable(digest)}
         outcomes = _run(list(missing.values()), options, limit_s, memory_mb, progress)
         try:
             with closing(outcomes):
@@ -125,7 +130,7 @@ def sweep(
 
 def _points(
     source: Source,
-    settings: dict[str, Any],
+    settings: list[tuple[str, Any]],
     vary: Mapping[str, Sequence[Any]],
     seeds: int | None,
     metrics: Sequence[str],
@@ -133,17 +138,18 @@ def _points(
     options: Options,
 ) -> tuple[list[Point], Sequence[str]]:
     """The points, and the metrics to show."""
+    held = dict(settings)
     for key, values in vary.items():
-        if key in settings:
+        if key in held:
             raise InputError(f"{key}: is both set and varied")
         if isinstance(values, str | Mapping) or not isinstance(values, Sized) or not len(values):
             raise InputError(f"{key}: needs a list of values to vary over")
     vary = {key: [_plain(value) for value in values] for key, values in vary.items()}
     firsts = {key: values[0] for key, values in vary.items()}
-    first = loading.load(source, {**settings, **firsts})
+    first = loading.load(source, [*settings, *firsts.items()])
     own = first.sweep or Sweep()
     # A key that is set from outside is no longer varied.
-    grid = {key: values for key, values in own.vary.items() if key not in settings} | dict(vary)
+    grid = {key: values for key, values in own.vary.items() if key not in held} | dict(vary)
     seeds = own.seeds if seeds is None else seeds
     if "seed" in grid:
         raise InputError("seed: cannot be varied; set the first, and give the number of --seeds")
@@ -178,13 +184,15 @@ def _points(
     return points, metrics
 
 
-def _refuse_idle(source: Source, settings: dict[str, Any], grid: dict[str, list[Any]]) -> None:
+def _refuse_idle(
+    source: Source, settings: list[tuple[str, Any]], grid: dict[str, list[Any]]
+) -> None:
     """A key that has no effect at any point would give one result under many names."""
     reasons = dict.fromkeys(grid, "")
     for values in product(*grid.values()):
         if not reasons:
             return
-        scenario = loading.load(source, settings | dict(zip(grid, values, strict=True)))
+        scenario = loading.load(source, [*settings, *zip(grid, values, strict=True)])
         idle = effect.idle_settings(scenario)
         reasons = {key: why for key in reasons if (why := effect.why_idle(key, idle))}
     for key, why in reasons.items():
@@ -215,6 +223,7 @@ def _claimed(folder: Path) -> Iterator[None]:
 def _store(point: Point, files: Files) -> None:
     try:
         store(point.folder, files, point.folder.parents[1] / INPUTS)
+        point.stored = True
     except OSError as error:
         raise RunError(f"cannot write to {point.folder}: {error.strerror}") from None
 
@@ -308,11 +317,13 @@ def _tabulate(
     rows = []
     notes: Counter[str] = Counter()
     for point in points:
-        error = missing.get(point.folder, point).error  # equal scenarios share a run
+        due = missing.get(point.folder)  # equal scenarios share a run
+        error = due.error if due else None
         status = "missing" if error is None else "failed"
         row = {**point.cells, "seed": point.seed, "status": status, "ok": False, "error": error}
         row |= {"folder": None, "verdict": None}
-        if result := point.result():
+        # Until it is stored, its folder may hold an outdated run.
+        if (due is None or due.stored) and (result := point.result()):
             unmet = [line for line in result.summary["verdict"] if line.startswith("Expectation")]
             troubles = result.summary["troubles"]
             row |= {"ok": result.ok and not troubles, "error": " ".join(troubles + unmet) or None}

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from gridtick.actors.hosting.cluster import check_kept
 from gridtick.models.errors import InputError, RunError
@@ -30,7 +29,7 @@ def curve_path(out: Path) -> Path:
 
 def train(
     source: Source,
-    settings: Mapping[str, Any] | None = None,
+    settings: loading.Settings | None = None,
     *,
     out: str | Path,
     progress: Progress = silent,
@@ -66,7 +65,7 @@ def train(
     return policy
 
 
-def _from_run(run: Result, settings: Mapping[str, Any] | None, show: learning.Progress) -> Policy:
+def _from_run(run: Result, settings: loading.Settings | None, show: learning.Progress) -> Policy:
     """Replays the run's arrivals, round and round, with service times drawn from its own.
 
     The records alone would not do: they show one action in each state, and rl needs them all.

@@ -51,7 +51,9 @@ def provide(where: str) -> str:
     if where.endswith(".py"):
         source = _read(where)
         name = f"{FILE_PREFIX}{sha256(source.encode()).hexdigest()[:12]}"
-        modules = _Search([str(Path(where).parent)]).closure([name], Module(name, where, source))
+        # A sweep's point names a copy of the file, and the user's data lie beside the original.
+        entry = (_pinned.get() or {}).get(name) or Module(name, where, source)
+        modules = _Search([str(Path(where).parent)]).closure([name], entry)
     else:
         name, modules = where, _Search().closure([where])
     usercode.provide(modules)

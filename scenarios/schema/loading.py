@@ -1,7 +1,6 @@
 """From a name or a file, and the user's settings, to a checked scenario."""
 
-import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os.path import expanduser
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,13 +13,15 @@ from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer
 from gridtick.scenarios.checking import Table, checked, suggest
-from gridtick.scenarios.dotted import flattened
+from gridtick.scenarios.dotted import LongKey, flattened, parse_toml
 from gridtick.scenarios.inputs.power_networks import is_file
 from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema.tables import Bound, Scenario
 
 T = TypeVar("T")
 Tree = dict[str, Any]
+#: Values by dotted key, which apply in order. As pairs, a key may come more than once.
+Settings = Mapping[str, Any] | Sequence[tuple[str, Any]]
 BUNDLED = Path(__file__).parents[1] / "bundled"
 LARGEST_FILE = 4 << 20
 _FILE_KEYS = ("file", "policy", "layout", "topology")
@@ -32,24 +33,31 @@ def bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUNDLED.glob("*.toml"))}
 
 
-def load(
-    scenario: str | Path | Mapping[str, Any], settings: Mapping[str, Any] | None = None
-) -> Scenario:
-    """`settings` maps dotted keys to values, as `--set` does."""
-    if isinstance(scenario, Mapping):
-        tree = _with_base(_plain(scenario), Path.cwd(), ())
-    else:
-        tree = _read(str(scenario), Path.cwd(), ())
-    for key, value in (settings or {}).items():
-        _set(tree, key, _plain(value))
-    with checked():
+def in_order(settings: Settings | None) -> list[tuple[str, Any]]:
+    return list(settings.items() if isinstance(settings, Mapping) else settings or ())
+
+
+def load(scenario: str | Path | Mapping[str, Any], settings: Settings | None = None) -> Scenario:
+    """`settings` change it, as `--set` does."""
+    try:
+        if isinstance(scenario, Mapping):
+            tree = _with_base(_plain(scenario), Path.cwd(), ())
+        else:
+            tree = _read(str(scenario), Path.cwd(), ())
+        for key, value in in_order(settings):
+            _set(tree, key, _plain(value))
+    except RecursionError:
+        raise InputError("the scenario's tables, lists or bases are nested too deeply") from None
+    with checked(), classes.refusing_exit():
         return _with_options(Scenario.model_validate(tree))
 
 
 def parse_value(text: str) -> Any:
     """A `--set` value is TOML, or else plain text."""
     try:
-        (value,) = tomllib.loads(f"value = {text}").values()
+        (value,) = parse_toml(f"value = {text}").values()
+    except LongKey as error:
+        raise InputError(str(error)) from None
     except (ValueError, RecursionError):
         return text.strip()
     return value
@@ -130,13 +138,15 @@ def _read(name: str, folder: Path, seen: tuple[Path, ...]) -> Tree:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             raise InputError(f"{name} is past the limit of {LARGEST_FILE >> 20} MiB for a scenario")
-        tree = tomllib.loads(data.decode("utf-8-sig"))
+        tree = parse_toml(data.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         raise InputError(
             f"{name} is not UTF-8 text (byte {error.start}); save it as UTF-8"
         ) from None
+    except LongKey as error:
+        raise InputError(f"{name}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not valid TOML: {error}") from None
     return _with_base(tree, path.parent, (*seen, path.resolve()))
@@ -184,7 +194,9 @@ def _with_dotted_keys(tree: Tree) -> Tree:
 
 def _set(tree: Tree, key: str, value: Any) -> None:
     try:
-        nested = tomllib.loads(f"{key} = 0")
+        nested = parse_toml(f"{key} = 0")
+    except LongKey as error:
+        raise InputError(str(error)) from None
     except ValueError:
         raise InputError(f"{key!r} is not a key; write it like radio.scheduler") from None
     path = []
