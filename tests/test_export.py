@@ -94,7 +94,7 @@ def test_a_span_selects_rows_and_formulas_stay_text(run, tmp_path):
     assert {row["group"] for row in rows} == {"ue", f"'{NAME}"}
     starts = [each["start"] for each in slices(tmp_path / "t.json")[0]]
     assert min(starts) >= 50 * MS and max(starts) < 100 * MS
-    tables = {path.stem for path in run.folder.glob("*.parquet")} - {"signaling"}  # binary
+    tables = {path.stem for path in run.folder.glob("*.parquet")}
     assert {path.stem for path in tmp_path.glob("*.csv")} == tables
 
 

@@ -150,3 +150,11 @@ def test_a_tie_at_the_quantile_does_not_hide_that_seeds_disagree():
     slow = np.array([[5], [8], [12], [30]])  # of each seed's 1,000
     quantile = pooled(np.where(np.arange(1000) < slow, 20.0, 10.0), 0.99)
     assert (quantile.value, quantile.low, quantile.high) == (20, 10, 20)
+
+
+def test_seeds_that_agree_give_no_width_unless_their_samples_are_too_few():
+    tied = pooled(np.tile([10.0] * 985 + [20.0] * 15, (4, 1)), 0.99)
+    assert (tied.low, tied.high, tied.unsure) == (20, 20, False)
+    few = pooled(np.tile(np.arange(1.0, 101), (4, 1)), 0.99)
+    # 0.99 ± 1.96 √(0.99 × 0.01 / 400) is from 0.9802 to 0.9998.
+    assert (few.value, few.low, few.high, few.unsure) == (99, 99, 100, True)

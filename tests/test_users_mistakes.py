@@ -9,6 +9,7 @@ from support import run_inline
 
 import gridtick
 from gridtick.inspecting.log import in_words
+from gridtick.running import driver
 from gridtick.running.preflight import check_start, checked_plan
 from gridtick.scenarios.schema.loading import load
 
@@ -101,6 +102,12 @@ LATER = "Scheduler", "def decide(self, cell): self.lock = threading.Lock(); retu
 def test_state_that_cannot_be_saved_fails_even_the_shortest_run(base, body):
     with pytest.raises(gridtick.RunError, match="cannot be saved"):
         run_inline(using(base, body))
+
+
+def test_an_agent_that_cannot_be_saved_fails_a_large_run_as_it_starts(monkeypatch):
+    monkeypatch.setattr(driver, "_SMALL_AGENTS", 0)
+    with pytest.raises(gridtick.RunError, match=r"a at 0 s: .*cannot be saved"):
+        run_inline(using(*UNSAVED[0]))
 
 
 @pytest.mark.parametrize(("base", "body"), UNSAVED)
@@ -200,3 +207,8 @@ def on_message(self, *_): self.count("heard")""",
     fates = ["delivered"] * 2 + ["agent_down"] * 7 + ["delivered"]
     assert result.messages["fate"].to_list() == fates
     assert [x.get("lost", "delivered") for x in result.events if x["event"] == "note"] == fates
+
+
+def test_an_annotation_that_names_nothing_is_bad_input_whenever_python_reads_it():
+    with pytest.raises(gridtick.InputError, match="Unknown"):
+        run_inline(using("Agent", "gain: Unknown = 1"))

@@ -11,6 +11,7 @@ from msgspec import ValidationError
 from gridtick.actors import metrics
 from gridtick.actors.applications.socket import HEADER_BYTES, Socket
 from gridtick.actors.grid.panel import Equipment, Panel
+from gridtick.actors.hosting.shares import unpicklable
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.kernel.logged import as_json, as_object
@@ -106,6 +107,7 @@ class ApplicationAgent(Agent):
         self.panel = Panel()
         self.instant_ns = 0  # the last in which it asked to wake at once
         self.wakes = 0  # how often it did
+        self.tries_saving = False  # as it starts, since a large run's first checkpoint comes late
 
     def meet(self, peer: Agent) -> None:
         self.application.peers.append(peer.name)
@@ -169,3 +171,5 @@ class ApplicationAgent(Agent):
 
     def start(self, now: int) -> None:
         self.application.on_start(now)
+        if self.tries_saving and (why := unpicklable(self.application)):
+            raise IllegalDecision(why)

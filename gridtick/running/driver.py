@@ -25,6 +25,7 @@ from gridtick.running.preflight import must_save_users_state
 from gridtick.scenarios.build.outline import Outline
 
 RESTARTS = 3  # in a row, with no checkpoint in between
+_SMALL_AGENTS = 2_000  # up to this, a checkpoint takes so little that one is tried at once
 
 
 class Driver:
@@ -173,7 +174,8 @@ class Driver:
             len(self.plan.affinities), max(1, engine.ray_actors - 1), self.options.realtime
         )
         # State that cannot be saved must fail the run at once, however quick the machine.
-        at_once = must_save_users_state(self.plan.scenario) and not self.checkpoints.path.exists()
+        small = len(self.plan.affinities) <= _SMALL_AGENTS
+        at_once = small and must_save_users_state(self.plan.scenario)
         due_s = 0.0 if at_once else time.monotonic() + period_s
 
         def want_checkpoint() -> bool:

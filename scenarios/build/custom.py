@@ -33,6 +33,7 @@ def add_agents(plan: Plan, instances: Instances) -> None:
                 affinity = Affinity(site, device.id if cell is None else cell, 500)
             agent = agents[instance.name] = plan.add(application._as_agent(), affinity)
             agent.device = instance.on
+            agent.tries_saving = plan.scenario.repeatable and instance is instances.of[name][0]
             for key, value in (("device", instance.on), ("equipment", agent.panel.equipment)):
                 # On no device, a class may have its own use for the name.
                 if instance.on or key not in (*dir(application), *options_in(table)):

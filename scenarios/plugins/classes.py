@@ -74,7 +74,8 @@ def _check(kind: type, base: type) -> None:
         if hasattr(base, method) and getattr(kind, method) is getattr(base, method):
             raise ValueError(f"{kind.__name__} has no `{method}` method")
     for each in kind.__mro__:
-        annotated = inspect.get_annotations(each)  # from Python 3.14, this adds to `vars(each)`
+        with blamed(each):  # from Python 3.14, this runs them, and adds to `vars(each)`
+            annotated = inspect.get_annotations(each)
         for key, value in vars(each).items():
             option = key.startswith("__") or key in annotated
             if isinstance(value, list | dict | set | deque) and not value and not option:
