@@ -91,8 +91,10 @@ class Pooled:
     def __init__(self, results: pl.DataFrame, keys: Sequence[str], root: Path) -> None:
         self.keys = list(keys)
         self.schema: dict[str, Any] = {**results.select(keys).schema, "metric": pl.String}
-        done = results.drop_nulls("folder")
-        combinations = done.partition_by(keys, as_dict=True) if keys else {(): done}
+        combinations: dict[tuple[Any, ...], pl.DataFrame] = {}
+        if names_among(results.columns):
+            done = results.drop_nulls("folder")
+            combinations = done.partition_by(keys, as_dict=True) if keys else {(): done}
         self.quantiles = {
             (*values, metric): quantile
             for values, points in combinations.items()
@@ -127,7 +129,7 @@ def _of_points(points: pl.DataFrame, root: Path) -> Iterator[tuple[str, Quantile
         )
         for folder, seed in points.select("folder", "seed").rows()
     ]
-    for rows in pl.concat(histograms).partition_by("key") if histograms else ():
+    for rows in pl.concat(histograms).partition_by("key"):
         seeds, times, counts = (rows[name].to_numpy() for name in ("seed", "time", "count"))
         for name, share in SHARES.items():
             yield f"{rows['key'][0]}.{name}", pool(seeds, times, counts, share)
