@@ -108,8 +108,10 @@ def test_a_grant_has_its_groups_size_and_cqi_and_the_scope_is_kept_to():
     assert (decision["time_ns"], decision["tti"]) == (114 * MS, 118)
     # An SR stands for 512 bytes. At CQI 15 a symbol holds 5.5547 bits, and a group 269 bytes.
     assert decision["backlog_bytes"] == {"device-0": 512}
-    assert decision["groups"] == {"device-0": [0, 1]}
-    expected = {"agent": "sbs-0", "event": "grant", "to": "device-0", "groups": [0, 1], "cqi": 15}
+    ((user, (first, second)),) = decision["groups"].items()
+    assert (user, second) == ("device-0", (first + 1) % 17)
+    expected = {"agent": "sbs-0", "event": "grant", "to": "device-0", "cqi": 15}
+    assert grant["groups"] == [first, second]
     assert (expected | {"bytes": int(2 * 50 / 17 * 132 * 5.5547 / 8)}).items() <= grant.items()
 
 

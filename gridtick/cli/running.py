@@ -148,7 +148,8 @@ def check(scenario: ScenarioName, sets: Sets = None) -> None:
     lines += plan.notes
     floors = Floors(plan)
     for group in (x for x in plan.groups if len(plan.ends[x.name]) > cut_off[x.name].devices):
-        floor, deadline_ns = floors.of(plan.ends[group.name]), group.deadline_ns or NEVER
+        floor = floors.of(plan.ends[group.name], group.name)
+        deadline_ns = group.deadline_ns or NEVER
         line = f"{group.name}: no packet can take less than {format_time(floor.ready_ns)}"
         if deadline_ns < floor.ready_ns:
             lines.append(f"{line}, so none can meet the deadline of {format_time(deadline_ns)}.")

@@ -97,8 +97,7 @@ class LinkEvent:
                 (agent, peer, wire)
                 for agent, peer in _both_ways([(one, other)])
                 if isinstance(agent, WiredAgent)
-                for wire in agent.wires
-                if wire.receiver == peer.id
+                for wire in agent.wires_to(peer.id)
             ]
             if not wires:
                 raise InputError(f"{self.key}.mbps: no wire joins {one.name} and {other.name}")

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgpack
 
-from gridtick.models.errors import InputError
+from gridtick.models.errors import USERS_FAULTS, InputError
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.protocol.codec import plain
 
@@ -64,6 +64,6 @@ class SavedTables:
     def load_into(self, scheduler: Scheduler) -> None:
         try:
             scheduler.load(self.stations[scheduler.cell.name])
-        except Exception as error:
-            kind = type(scheduler).__name__
-            raise self._error(f"does not fit {kind}: {str(error).splitlines()[0]}") from None
+        except USERS_FAULTS as error:
+            kind, why = type(scheduler).__name__, str(error) or repr(error)
+            raise self._error(f"does not fit {kind}: {why.splitlines()[0]}") from None
