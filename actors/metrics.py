@@ -30,6 +30,9 @@ TAKEOVERS = Metric("minds", "takeovers")
 LINK_FAMILIES = ("link_busy_ns", "link_packets", "link_bits", "link_dropped")
 #: Sampled at an epoch's end, if the wire is sending: for how long, and the packets that wait.
 LINK_UNBROKEN, LINK_WAITING = "link_unbroken_ns", "link_waiting"
+#: Sampled as the run ends, under a device's id, for waits that have no stamp yet: when its barring
+#: began and ended, and the time at which it is still being paged.
+BARRED, PAGED = "barred", "paged"
 BALANCER, OWN = "balancer", "own"  # the families of what balancers and users' agents count
 
 

@@ -30,7 +30,7 @@ def test_a_link_offered_more_than_its_rate_is_overloaded():
     summary = summary_of(one_link(1, periodic("11 ms", 1500)))
     assert summary["overloaded"] and not summary["healthy"]
     assert summary["verdict"][0] == (
-        f"The network is overloaded. The link from {LINK} was 100% busy, "
+        f"The network is overloaded. The link from {LINK} had no pause in the last 3,000 ms, "
         "with 23 waiting at the end."
     )
     assert " ".join(summary["verdict"]).count(LINK) == 1
@@ -68,7 +68,8 @@ def test_a_long_packet_is_split_at_the_edges_of_a_stretch(shared_ray, mbps, plac
     summary = gridtick.run(scenario, placement=placement, trace="summary").summary
     for stretch in (summary, *summary["windows"].values()):
         assert figures(stretch) == pytest.approx((1, mbps), rel=1 / 200)
-    assert summary["overloaded"] and not summary["windows"]["a"]["overloaded"]
+    # At the higher rate the link is always busy, but nothing ever waits for it.
+    assert summary["overloaded"] == (mbps == 0.001) and not summary["windows"]["a"]["overloaded"]
 
 
 def test_a_receiver_that_no_copy_reached_is_named():

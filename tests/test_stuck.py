@@ -60,8 +60,10 @@ def test_an_outage_that_ends_counts_unless_the_deadline_allows_it():
     tree = meters("10 s", "500 ms", events=fail("1 s", "sbs-0") | back)
     result = run_inline(tree)
     slow = len(result.packets.filter(pl.col("end_ns") - pl.col("born_ns") > 200 * MS))
-    colour, why = headline(result.summary)
-    assert colour == "warn" and why.startswith(f"{slow} of 40 m packets were stuck for over 200 ms")
+    assert headline(result.summary) == ("warn", "Cause: sbs-0 failed at 1 s (event f).")
+    assert result.summary["verdict"][1].startswith(
+        f"{slow} of 40 m packets were stuck for over 200 ms"
+    )
     patient = run_inline(tree, {"radio.devices.m.deadline": "5 s"}).summary
     assert headline(patient) == ("good", "Nothing was late or lost")
 
@@ -101,13 +103,17 @@ def test_loss_of_a_users_messages_is_in_the_verdict(tmp_path):
     tree = meters("205 ms", "20 ms", agents=agents)
     assert run_inline(tree).summary["healthy"]
     summary = run_inline(tree | {"events": fail("105 ms", "relay")}).summary
-    assert summary["verdict"][0] == "10 of 20 reading messages were lost, or 50%."
+    assert summary["verdict"] == [
+        "By the script, relay failed at 105 ms (event f).",
+        "10 of 20 reading messages were lost, or 50%.",
+    ]
     assert not summary["healthy"]
 
 
 def test_qos_leads_best_effort_when_both_are_stuck():
     settings = {"duration": "20 s", "sdn.balancer": "jsq", "events": fail("5 s", "mind")}
-    assert " qos Packet-ins" in " " + run_inline("mind-paper", settings).summary["verdict"][0]
+    cause, worst, *_ = run_inline("mind-paper", settings).summary["verdict"]
+    assert cause == "Cause: mind failed at 5 s (event f)." and "qos" in worst.split()[:3]
 
 
 def test_a_sweep_too_short_for_anything_to_stick_says_that_nothing_arrived(

@@ -92,14 +92,16 @@ def test_a_backlog_of_packet_ins_is_not_hidden_either():
     assert not summary["healthy"] and "40 qos Packet-ins left over" in summary["verdict"][0]
 
 
-def test_loss_leads_when_a_link_is_cut_and_stands_beside_the_mean(tmp_path):
+def test_loss_follows_the_cut_that_caused_it_and_stands_beside_the_mean(tmp_path):
     cut = {"at": "50 ms", "do": "fail", "target": ["switch-0", "enb-0"]}
     tree = tiny_joined() | {"events": {"cut": cut}}
     result = run_inline(tree)
-    name = result.summary["verdict"][0].split()[0]
+    cause, loss, *_ = result.summary["verdict"]
+    assert cause == "Cause: the link from switch-0 to enb-0 failed at 50 ms (event cut)."
+    name = loss.split()[0]
     own = result.packets.filter(group=name)
     lost = len(own.filter(outcome="link_down"))
-    assert result.summary["verdict"][0].startswith(f"{name} lost {lost} of {len(own)} packets")
+    assert loss.startswith(f"{name} lost {lost} of {len(own)} packets")
     assert not result.summary["healthy"] and "not overloaded" not in str(result.summary["verdict"])
     assert f" {100 * lost / len(own):.3g}% " in printed("run", tree, tmp_path).stdout
 
@@ -120,7 +122,12 @@ def test_a_device_that_is_cut_off_for_a_window_is_starved_in_it():
     tree = meters("1 s", 3, traffic, events=events, windows={"out": ["150 ms", "800 ms"]})
     summary = run_inline(tree).summary
     assert summary["traffic"]["meter"]["starved"]["count"] == 0 and not summary["healthy"]
-    assert summary["verdict"][0].endswith("1 of 3 devices in window out: device-1.")
+    out = summary["windows"]["out"]["traffic"]["meter"]
+    assert out["starved"] == {"count": 1, "later": 1, "names": ["device-1"]}
+    assert out["delivered"] == out["offered"]  # so no sentence may say that they never came
+    told = "No meter packet got through for 1 of 3 devices until after window out: device-1."
+    assert told in summary["details"]
+    assert summary["verdict"][0] == "Cause: device-1 failed at 100 ms (event fail)."
 
 
 @pytest.mark.parametrize("timing", ["paper", "lte"])

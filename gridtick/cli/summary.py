@@ -8,6 +8,7 @@ from rich.table import Table
 
 from gridtick.cli import grid
 from gridtick.cli.common import console
+from gridtick.figures.words import percent
 from gridtick.recording.result import Result
 
 _UNSURE = "?"
@@ -32,7 +33,7 @@ def unfolded_width(shown: Table) -> int:
 
 def _counts(stats: dict[str, Any], done: str) -> list[str]:
     counts = [f"{stats[key]:,}" for key in ("offered", done, "dropped", "in_flight")]
-    return [*counts, f"{100 * stats['dropped'] / stats['offered']:.3g}%"]
+    return [*counts, percent(stats["dropped"] / stats["offered"], 3)]
 
 
 def _time(distribution: dict[str, Any], key: str, arrived: int) -> str:
@@ -50,7 +51,7 @@ def _print_scope(scope: dict[str, Any]) -> bool:
         if stats["offered"]:
             mean, p99 = (_time(stats["delay_ms"], x, stats["delivered"]) for x in ("mean", "p99"))
             marked |= p99.endswith(_UNSURE)
-            missed = figure(stats["deadline_ms"] and stats["miss_rate"], ".2%")
+            missed = "-" if stats["deadline_ms"] is None else percent(stats["miss_rate"], 3)
             packets.add_row(name, *_counts(stats, "delivered"), mean, p99, missed)
     flows = table("Packet-ins", "offered", "answered", *lost, "wait ms", "setup ms")
     for name in ("qos", "best_effort") if scope["control"] else ():
@@ -59,7 +60,7 @@ def _print_scope(scope: dict[str, Any]) -> bool:
             flows.add_row(name, *_counts(stats, "answered"), *times)
     links = table("Busiest links", "busy", "Mbit/s", "dropped")
     for link in scope.get("links", {}).get("busiest", [])[:_LINKS]:
-        figures = f"{link['utilisation']:.1%}", f"{link['mbps']:,.3f}", f"{link['dropped']:,}"
+        figures = percent(link["utilisation"], 3), f"{link['mbps']:,.3f}", f"{link['dropped']:,}"
         links.add_row(link["name"], *figures)
     power = table("Grid", *grid.COLUMNS)
     if "grid" in scope:
@@ -82,15 +83,17 @@ def print_results(result: Result) -> None:
         console.print(f"{_UNSURE} marks a p99 from too few packets to be sure of.\n")
     run = summary["run"]
     where = f"on {run['ray_actors']} Ray actors" if run["ray_actors"] else "inline"
+    more = len(summary.get("details", ()))
     lines = [
         *summary["verdict"],
+        *[f"{more:,} more under Details in report.html."] * bool(more),
         f"{run['emulated_s']:g} s emulated in {run['wall_s']:.1f} s: {run['agents']:,} "
         f"agent{'s' * (run['agents'] != 1)} {where}. Digest {summary['digest']}.",
     ]
     if paced := run.get("realtime"):
         causes = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in paced["causes"].items())
         lines.append(
-            f"Real time: {paced['within_5_ms']:.2%} of TTIs within 5 ms of their deadline; "
+            f"Real time: {percent(paced['within_5_ms'])} of TTIs within 5 ms of their deadline; "
             f"{paced['overruns']:,} overran" + (f" ({causes})." if causes else ".")
         )
     for line in (*lines, f"Run folder: {result.folder}"):

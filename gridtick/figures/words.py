@@ -1,5 +1,6 @@
 """Numbers and dotted keys, as a reader should see them."""
 
+from decimal import Decimal
 from typing import Any
 
 from gridtick.models.quantiles import LEAST_BEYOND
@@ -64,20 +65,26 @@ _OWNERS = ("traffic", "devices", "commands", "events", "agents", "policies", "co
 _SILENT = ("radio", "sdn", "channel", "positions", "signaling", "control", "run", "centre")
 
 
+def significant(value: float, digits: int, whole: int = 1) -> str:
+    """With no exponent, and with more digits if those would round a share up to the `whole`."""
+    while value < whole and float(f"{value:.{digits}g}") >= whole:
+        digits += 1
+    return format(Decimal(f"{value:.{digits}g}"), "f")
+
+
 def number(value: Any) -> str:
     if value is None:
         return "–"
     if isinstance(value, bool | str | list):
         return str(value).lower() if isinstance(value, bool) else str(value)
-    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return significant(value, 4) if 0.5 < value < 1 else f"{value:.4g}"
 
 
 def percent(share: float | None, digits: int = 4) -> str:
-    """Never 100% for less than all."""
-    if share is None:
-        return "–"
-    text = f"{float(f'{100 * share:.{digits}g}'):g}"
-    return f">{100 - 10.0 ** (2 - digits):g}%" if text == "100" and share < 1 else f"{text}%"
+    """Never 100% for less than all, nor 0% for more than none."""
+    return "–" if share is None else f"{significant(100 * share, digits, 100)}%"
 
 
 def lost(share: float | None) -> str:

@@ -78,6 +78,3 @@ class Outline:
             in_order = [self.findings[site.number] for site in self.net.sites]
             notes = self.builder.linker().conclude(plan, self.net, in_order)
             plan.notes[self.notes_at : self.notes_at] = notes
-        for number, held_ns in plan.holds.items():
-            plan.groups[number] = plan.groups[number]._replace(held_ns=held_ns())
-        plan.holds.clear()

@@ -1,6 +1,6 @@
 """A scenario, built: its agents, and what the recorder must know about them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -34,7 +34,6 @@ class Group(NamedTuple):
     from_centre: bool
     wired: Sequence[int] = ()  # those of its senders that are plugged into switches
     fans_out: bool = False  # a sender has several receivers
-    held_ns: int = 0  # how long paging and barring are meant to hold its packets
     critical: bool = False
 
 
@@ -75,12 +74,9 @@ class Plan:
     sleepers: set[int] = field(default_factory=set)  # the ids of the devices that can go idle
     #: The SNRs of weak links, by the user's id and whether it is its uplink's.
     faint_db: dict[tuple[int, bool], float] = field(default_factory=dict)
-    #: By group of devices: how long a packet for it, or from it, may wait by design.
-    paging_ns: dict[str, int] = field(default_factory=dict)
-    barring_ns: dict[str, int] = field(default_factory=dict)
+    #: Each note on uplinks so weak that they slow their packets, with the ids of its devices.
+    weak: dict[str, list[int]] = field(default_factory=dict)
     sr_occasions_per_s: float = 0.0  # kept for those that are connected as the run starts
-    #: By group of traffic: its `held_ns`, which can be worked out once all sites are linked.
-    holds: dict[int, Callable[[], int]] = field(default_factory=dict)
     preinstalled: set[tuple[int, int]] = field(default_factory=set)  # senders and receivers
     has_rates: bool = False  # some wire has one
     #: By sender, if not 1: its packets' numbers go round this many lanes, one for each receiver.

@@ -115,19 +115,11 @@ class _Builder:
                     plan.preinstalled.update((origin.id, lane.device) for lane in afar)
 
     def _group(self, name: str) -> Group:
-        plan, instances = self.plan, self.instances
+        instances = self.instances
         senders = instances.of[name]
         receivers = [peer for other in instances.partners[name] for peer in instances.of[other]]
         from_centre = all(each.on == CENTRE for each in senders)
         devices = {self._terminal(each) for each in (receivers if from_centre else senders)}
-        ids = [self._terminal(each).id for each in (*senders, *receivers)]
-
-        def held_ns() -> int:
-            if plan.sleepers.isdisjoint(ids):
-                return 0
-            return sum(max(x.values(), default=0) for x in (plan.paging_ns, plan.barring_ns))
-
-        plan.holds[len(plan.groups)] = held_ns
         return Group(
             name,
             instances.settings[name].deadline,

@@ -11,6 +11,7 @@ from gridtick.models.sdn.balancing import workloads
 from gridtick.protocol import stamps
 from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.backlog import Backlog
+from gridtick.recording.summary.causes import Blame
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Fates, Summary
 from gridtick.scenarios.schema.sdn import Sdn
@@ -31,8 +32,14 @@ class FlowStats:
     def __init__(self, start_ns: int, stop_ns: int) -> None:
         self.fates = Fates(stamps.FLOW_PARTS)
         self.backlog = Backlog(start_ns, stop_ns)
+        self.blame = Blame()
         self.wait = Distribution()
         self.slowest_ns = 0  # of those that were answered
+
+    def add_present(self, rows: Rows) -> None:
+        """Takes all that were alive in the stretch. `add` takes those born in it."""
+        self.backlog.add(rows)
+        self.blame.add(rows)
 
     def add(self, rows: Rows) -> None:
         self.fates.add(rows)

@@ -14,7 +14,19 @@ from gridtick.models.sorting import runs
 
 _DIGITS = 4
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
-_QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
+QUANTILES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
+
+
+def exact_sum(times_ns: Ints, most_ns: int) -> int:
+    """None of them is above `most_ns`. A sum of nanoseconds can pass 2^63."""
+    if most_ns * len(times_ns) < 2**63:
+        return int(times_ns.sum())
+    return (int((times_ns >> 24).sum()) << 24) + int((times_ns & 0xFFFFFF).sum())
+
+
+def rank_of(share: float, count: int) -> int:
+    """Of that quantile among so many samples, from 1."""
+    return max(1, ceil(round(share * count, 6)))
 
 
 def _rounded(ascending: Ints) -> Ints:
@@ -37,9 +49,8 @@ class Distribution:
 
     def add(self, times_ns: Ints) -> None:
         if len(times_ns):
-            # In halves, since a sum of nanoseconds can pass 2^63.
-            self.total += (int((times_ns >> 24).sum()) << 24) + int((times_ns & 0xFFFFFF).sum())
             self.max = max(self.max, int(times_ns.max()))
+            self.total += exact_sum(times_ns, self.max)
             self._merge(*runs(_rounded(np.sort(times_ns))))
 
     def add_counted(self, counts: Mapping[int, int]) -> None:
@@ -65,18 +76,23 @@ class Distribution:
         self.counts = np.add.reduceat(np.concatenate((self.counts, counts))[order], starts)
 
     def quantiles_ns(self, shares: Sequence[float]) -> list[int]:
-        ranks = [max(1, ceil(round(share * self.count, 6))) for share in shares]
+        return self.ranked_ns([rank_of(share, self.count) for share in shares])
+
+    def ranked_ns(self, ranks: Sequence[int]) -> list[int]:
         places = self.counts.cumsum().searchsorted(ranks)
         return [min(self.max, value) for value in self.values[places].tolist()]
 
+    def beyond(self, time_ns: int) -> int:
+        return int(self.counts[self.values > time_ns].sum())
+
     def summary(self, unit_ns: int = 1_000_000) -> dict[str, Any]:
         if not self.count:
-            return dict.fromkeys(("mean", *_QUANTILES, "max")) | {"count": 0, "unsure": []}
-        quantiles = zip(_QUANTILES, self.quantiles_ns(list(_QUANTILES.values())), strict=True)
+            return dict.fromkeys(("mean", *QUANTILES, "max")) | {"count": 0, "unsure": []}
+        quantiles = zip(QUANTILES, self.quantiles_ns(list(QUANTILES.values())), strict=True)
         return {
             "mean": self.total / (self.count * unit_ns),
             **{name: time_ns / unit_ns for name, time_ns in quantiles},
             "max": self.max / unit_ns,
             "count": self.count,
-            "unsure": [name for name, share in _QUANTILES.items() if too_few(share, self.count)],
+            "unsure": [name for name, share in QUANTILES.items() if too_few(share, self.count)],
         }

@@ -9,7 +9,8 @@ import numpy as np
 from gridtick.actors.kernel.records import Outcome
 from gridtick.models.random import Ints
 from gridtick.recording.ledger import Rows
-from gridtick.recording.summary.distribution import Distribution
+from gridtick.recording.summary.distribution import Distribution, exact_sum
+from gridtick.recording.summary.waiting import LEAST_STUCK_NS
 
 Summary = dict[str, Any]
 NO_ROOM = (
@@ -34,6 +35,8 @@ class Fates:
         #: Of all that was not dropped: a mean over survivors alone would hide overload.
         self.delay = Distribution()
         self.ages = Distribution()  # of those in flight
+        #: Of those that may prove to be stuck: in flight, and finished.
+        self.stalled, self.held_up = Distribution(), Distribution()
 
     @property
     def offered(self) -> int:
@@ -48,9 +51,14 @@ class Fates:
         self.outcomes += np.bincount(rows["outcome"], minlength=len(Outcome))
         kept = rows.where(rows["outcome"] <= Outcome.IN_FLIGHT)
         self.delay.add(kept["delay_ns"])
-        self.ages.add(kept["delay_ns"][kept["outcome"] == Outcome.IN_FLIGHT])
+        in_flight = kept["outcome"] == Outcome.IN_FLIGHT
+        waited_ns = kept.columns.get("ahead_ns", kept["waited_ns"])
+        self.ages.add(kept["delay_ns"][in_flight])
+        if (long := waited_ns > LEAST_STUCK_NS).any():
+            self.stalled.add(waited_ns[long & in_flight])
+            self.held_up.add(waited_ns[long & ~in_flight])
         for part, times_ns in kept.parts.items():
-            self.parts_ns[part] += int(times_ns.sum())
+            self.parts_ns[part] += exact_sum(times_ns, self.delay.max)
         return kept
 
     def absorb(self, other: "Fates") -> None:
@@ -58,6 +66,8 @@ class Fates:
         self.parts_ns = list(map(add, self.parts_ns, other.parts_ns))
         self.delay.absorb(other.delay)
         self.ages.absorb(other.ages)
+        self.stalled.absorb(other.stalled)
+        self.held_up.absorb(other.held_up)
 
     def _finished(self) -> Ints:
         """How many of those that finished took each of `delay.values`."""
@@ -71,11 +81,8 @@ class Fates:
             return None
         return int(self.delay.values[self._finished().cumsum().searchsorted(finished / 2)])
 
-    def stuck(self, after_ns: int, deadline_ns: int | None = None) -> Summary:
-        """Once the oldest in flight is stuck, the younger ones cannot be taken to be moving."""
-        in_flight = self.ages.count if self.ages.max > after_ns else 0
-        slow = self.delay.values > max(after_ns, deadline_ns or 0)
-        finished = int(self._finished()[slow].sum())
+    def stuck(self, after_ns: int) -> Summary:
+        in_flight, finished = self.stalled.beyond(after_ns), self.held_up.beyond(after_ns)
         return {
             "stuck": {"after_ms": after_ns / 1e6, "in_flight": in_flight, "finished": finished},
             "stuck_rate": share(in_flight + finished, self.offered),

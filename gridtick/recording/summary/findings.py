@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gridtick.figures.words import percent
-from gridtick.models.units import MS, format_time
+from gridtick.models.units import MS, NEVER, format_time
 from gridtick.recording.summary import links
 from gridtick.recording.summary.control import CLASSES
 from gridtick.recording.summary.fates import NO_ROOM, Summary
@@ -14,13 +14,20 @@ from gridtick.scenarios.checking import listed
 
 _DELAYED = 0.5  # our assumption: a packet that is late or stuck weighs half of one that is lost
 _CRITICAL = 2  # and harm to critical traffic weighs twice as much
+_FEW = 5  # devices, which a sentence can name
 _GRID = 100  # what befell the grid comes first, since the network is there for its sake
+
+GRID, LINKS = "the grid", "the links"  # subjects that are no traffic
+OVERLOAD, UNREACHABLE = "overload", "unreachable"  # kinds of finding
 
 
 class Finding(NamedTuple):
     subject: tuple[str, str]  # what is wrong, and with which traffic
     harm: float  # the share of that traffic
     words: str
+    sequel: str = ""  # the same, to follow another sentence on that traffic
+    window: str | None = None
+    names: bool = False  # it names each device that it is about
 
 
 def is_empty(scope: Summary) -> bool:
@@ -40,39 +47,44 @@ def crowding(scope: Summary) -> list[str]:
     return [f"{count:,} {words}"] if count else []
 
 
-def of_stretch(scope: Summary, window: str | None = None) -> Iterator[Finding]:
+def of_stretch(scope: Summary, window: str | None, length_ns: int = NEVER) -> Iterator[Finding]:
     """For the summary's top level, or one of its windows. Ties are to keep this order."""
     streams = [(name, "packets", fates) for name, fates in scope["traffic"].items()]
     streams += [(n, "Packet-ins", scope["control"][n]) for n in CLASSES if scope["control"]]
     where = f" in window {window}" if window else ""
     for kind, words in harms(scope["grid"], where) if "grid" in scope else ():
-        yield Finding((kind, "grid"), _GRID, words)
-    if full := [x for x in scope["overload"] if x.startswith(links.SUBJECT)]:
+        yield Finding((kind, GRID), _GRID, words, window=window)
+    if any(x.startswith(links.SUBJECT) for x in scope["overload"]):
         # All that it carries is delayed.
-        words = f"The network is overloaded{where}. {full[0]}."
-        yield Finding(("overload", "links"), _DELAYED, words)
+        words = links.fullest(scope, where) or ""
+        yield Finding((OVERLOAD, LINKS), _DELAYED, words, window=window)
+    sent = [x for x in scope["traffic"].values() if x["offered"]] or [x for *_, x in streams]
+    patience_ms = length_ns / 2 / MS if any(map(_arrived, sent)) else -1
     for name, noun, fates in streams:
         what = f"{name} {noun}"
         found = [
             *_unreachable(fates),
             *_overload(fates, [x for x in scope["overload"] if x.startswith(f"{what}: ")], where),
             *_losses(name, noun, fates, where),
-            *_starved(name, fates, where),
-            *_starved_receivers(name, fates, where),
+            *(_nothing(what, fates, patience_ms) if window is None else ()),
             *_delays(what, fates, where),
+            *_starved(name, fates, window),
             *_carried_over(what, fates, window),
         ]
-        yield from (Finding((kind, what), harm, words) for kind, harm, words in found)
-    for tag, sent in scope["signaling"].items():
-        if sent.get("own") and sent["lost"]:
-            harm = min(1, sent["lost"] / sent["count"])
-            lost = f"{sent['lost']:,} of {sent['count']:,} {tag} messages were lost{where}"
-            yield Finding(("loss", f"{tag} messages"), harm, f"{lost}, or {percent(harm, 3)}.")
+        yield from (
+            Finding((x.kind, what), x.harm, x.words, x.sequel, window, x.names) for x in found
+        )
+    for tag, own in scope["signaling"].items():
+        if own.get("own") and own["lost"]:
+            harm = min(1, own["lost"] / own["count"])
+            lost = f"{own['lost']:,} of {own['count']:,} {tag} messages were lost{where}"
+            words = f"{lost}, or {percent(harm, 3)}."
+            yield Finding(("loss", f"{tag} messages"), harm, words, window=window)
 
 
-def worst_first(summary: Summary, critical: Collection[str]) -> list[Finding]:
+def worst_first(summary: Summary, critical: Collection[str], length_ns: int) -> list[Finding]:
     """Each finding for the whole run, and for the window where it is worst if that is worse."""
-    whole = {each.subject: each for each in of_stretch(summary)}
+    whole = {each.subject: each for each in of_stretch(summary, None, length_ns)}
     in_windows = defaultdict(list)
     for name, window in summary["windows"].items():
         for each in of_stretch(window, name):
@@ -87,7 +99,19 @@ def worst_first(summary: Summary, critical: Collection[str]) -> list[Finding]:
     )
 
 
-_Found = Iterator[tuple[str, float, str]]
+class _Harm(NamedTuple):
+    kind: str
+    harm: float
+    words: str
+    sequel: str = ""
+    names: bool = False
+
+
+_Found = Iterator[_Harm]
+
+
+def _arrived(fates: Summary) -> int:
+    return int(fates["offered"] - fates["dropped"] - fates["in_flight"])
 
 
 def _late(fates: Summary) -> int:
@@ -99,7 +123,8 @@ def _late(fates: Summary) -> int:
 def _unreachable(fates: Summary) -> _Found:
     if unreachable := fates.get("unreachable"):
         for why in unreachable["why"]:
-            yield why, unreachable["count"] / fates["devices"], why
+            share = unreachable["count"] / fates["devices"]
+            yield _Harm(f"{UNREACHABLE}: {why}", share, why, "", True)
 
 
 def _overload(fates: Summary, reasons: list[str], where: str) -> _Found:
@@ -108,61 +133,78 @@ def _overload(fates: Summary, reasons: list[str], where: str) -> _Found:
         turned_away = sum(fates["drops"].get(why.name.lower(), 0) for why in NO_ROOM)
         waited = fates["in_flight"] + fates["stuck"]["finished"]
         harmed = turned_away + _DELAYED * max(_late(fates), waited)
-        harm = min(1, harmed / fates["offered"])
-        yield "overload", harm, f"The network is overloaded{where}. {reason}."
+        harm = min(1, harmed / max(1, fates["offered"]))
+        yield _Harm(OVERLOAD, harm, f"{links.OVERLOADED}{where}. {reason}.")
 
 
 def _losses(name: str, noun: str, fates: Summary, where: str) -> _Found:
-    if fates["dropped"]:
+    if dropped := fates["dropped"]:
         why = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fates["drops"].items() if n)
-        lost = f"{name} lost {fates['dropped']:,} of {fates['offered']:,} {noun}{where}"
-        yield "loss", fates["loss_rate"], f"{lost}, or {percent(fates['loss_rate'], 3)} ({why})."
+        rest = f", or {percent(fates['loss_rate'], 3)} ({why})."
+        words = f"{name} lost {dropped:,} of {fates['offered']:,} {noun}{where}{rest}"
+        yield _Harm("loss", fates["loss_rate"], words, f"It lost {dropped:,}{rest}")
 
 
-def _starved(name: str, fates: Summary, where: str) -> _Found:
-    if (starved := fates.get("starved")) and starved["count"]:
-        count, devices = starved["count"], fates["devices"]
-        names = listed(starved["names"], count)
-        words = (
-            f"No {name} packet got through for {count:,} of {devices:,} devices{where}: {names}."
-        )
+def _nothing(what: str, fates: Summary, patience_ms: float) -> _Found:
+    """Where other traffic arrived, packets that were born just before the end are no fault."""
+    waiting, overdue = fates["in_flight"], fates["oldest_in_flight_ms"] > patience_ms
+    if waiting and not _arrived(fates) and (overdue or fates["stuck"]["in_flight"]):
+        oldest = f"the oldest in flight was {fates['oldest_in_flight_ms']:,.0f} ms old at the end."
+        words = f"Nothing arrived of {fates['offered']:,} {what}: {oldest}"
+        yield _Harm("nothing", waiting / fates["offered"], words, f"Nothing arrived: {oldest}")
+
+
+def _starved(name: str, fates: Summary, window: str | None) -> _Found:
+    """Those whose packets came after a window are told apart: its table has them delivered."""
+    for key, verb, noun in (
+        ("starved", "got through for", "devices"),
+        ("starved_receivers", "reached", "receivers"),
+    ):
+        if not (starved := fates.get(key)) or not starved["count"]:
+            continue
+        of, later = starved.get("of", fates["devices"]), starved["later"]
+        count = starved["count"] - later or later
+        where = f" {'in' if later < starved['count'] else 'until after'} window {window}"
+        words = f"No {name} packet {verb} {count:,} of {of:,} {noun}{where * bool(window)}: "
+        words += f"{listed(starved['names'][:count], count)}."
+        words += f" {later:,} more had to wait until after it." * (0 < later < starved["count"])
         # Where loss is the cause, the loss says it better.
-        lost = min(count / devices, fates["loss_rate"] or 0)
-        yield "starved", max(lost, _DELAYED * count / devices), words
-
-
-def _starved_receivers(name: str, fates: Summary, where: str) -> _Found:
-    if (starved := fates.get("starved_receivers")) and (count := starved["count"]):
-        names, share = listed(starved["names"], count), count / starved["of"]
-        words = (
-            f"No {name} packet reached {count:,} of {starved['of']:,} receivers{where}: {names}."
+        share = starved["count"] / of
+        yield _Harm(
+            key,
+            max(min(share, fates["loss_rate"] or 0), _DELAYED * share),
+            words,
+            "",
+            count <= _FEW,
         )
-        yield "starved receivers", max(min(share, fates["loss_rate"] or 0), _DELAYED * share), words
 
 
 def _delays(what: str, fates: Summary, where: str) -> _Found:
-    if fates.get("deadline_ms") is not None and fates["miss_rate"]:
-        missed = f"{percent(fates['miss_rate'], 3)} of {what}{where} missed"
-        words = f"{missed} their {format_time(round(fates['deadline_ms'] * MS))} deadline."
-        yield "late", _DELAYED * _late(fates) / fates["offered"], words
-    stuck = fates["stuck"]
-    if stuck["finished"] and fates.get("deadline_ms") is None:  # or else they are told as late
-        words = (
-            f"{stuck['finished']:,} of {fates['offered']:,} {what}{where} were stuck for over "
-            f"{stuck['after_ms']:,.0f} ms before they got through."
+    offered, stuck = fates["offered"], fates["stuck"]
+    if late := _late(fates):
+        share = percent(fates["miss_rate"], 3)
+        missed = f"missed their {format_time(round(fates['deadline_ms'] * MS))} deadline."
+        sequel = f"{'In all, ' * bool(fates['dropped'])}{share} {missed}"
+        yield _Harm("late", _DELAYED * late / offered, f"{share} of {what}{where} {missed}", sequel)
+    # With a deadline, they are told as late.
+    if (count := stuck["finished"]) and fates.get("deadline_ms") is None:
+        told = f"were stuck for over {stuck['after_ms']:,.0f} ms before they got through."
+        words = f"{count:,} of {offered:,} {what}{where} {told}"
+        yield _Harm("held up", _DELAYED * count / offered, words, f"{count:,} {told}")
+    if (count := stuck["in_flight"]) and (where or _arrived(fates)):
+        told = (
+            f"were in flight at the end, {'all' if count == fates['in_flight'] else f'{count:,}'} "
+            f"of them stuck, the oldest for {fates['oldest_in_flight_ms']:,.0f} ms."
         )
-        yield "held up", _DELAYED * stuck["finished"] / fates["offered"], words
-    if stuck["in_flight"]:
-        words = (
-            f"{fates['in_flight']:,} {what}{where} were still in flight at the end, "
-            f"the oldest for {fates['oldest_in_flight_ms']:,.0f} ms."
-        )
-        yield "stuck", _DELAYED * fates["in_flight"] / fates["offered"], words
+        words = f"{fates['in_flight']:,} {what}{where} {told}"
+        yield _Harm("stuck", _DELAYED * count / offered, words, f"{fates['in_flight']:,} {told}")
 
 
 def _carried_over(what: str, fates: Summary, window: str | None) -> _Found:
     old = fates["carried_over"]
-    stuck = old["in_flight"] if old["oldest_in_flight_ms"] > fates["stuck"]["after_ms"] else 0
+    # One that has outlasted the whole run is in no table, so it is told whatever it was doing.
+    wait_ms = old["longest_wait_ms" if window else "oldest_in_flight_ms"]
+    stuck = old["in_flight"] if wait_ms > fates["stuck"]["after_ms"] else 0
     ends = {
         "were then lost": old["dropped"],
         f"were still in flight at {'its' if window else 'the'} end "
@@ -173,4 +215,4 @@ def _carried_over(what: str, fates: Summary, window: str | None) -> _Found:
         source = f"before window {window}" if window else "the warm-up"
         words = f"Of {old['count']:,} {what} left over from {source}, {' and '.join(told)}."
         harmed = old["dropped"] + _DELAYED * max(stuck, old["late"])
-        yield "carried over", harmed / (old["count"] + fates["offered"]), words
+        yield _Harm("carried over", harmed / (old["count"] + fates["offered"]), words)

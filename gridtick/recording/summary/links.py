@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from gridtick.actors.kernel.records import Metric, Records
 from gridtick.actors.metrics import LINK_FAMILIES, LINK_UNBROKEN, LINK_WAITING
+from gridtick.figures.words import percent
 from gridtick.models.units import MS
 from gridtick.recording.summary.fates import Summary
+from gridtick.recording.summary.waiting import LEAST_STUCK_NS
 
 LISTED = 10
-SUBJECT = "The link from "
-# Our assumptions about what is worth a sentence, and what deserves the word "overloaded".
+SUBJECT, OVERLOADED = "The link from ", "The network is overloaded"
+# Our assumptions about what is worth a sentence, and about a queue that is more than a burst.
 _FULL = 0.9
-_SATURATED = 0.99
-_LEAST_NS = 200 * MS
 _LEAST_WAITING = 5
 
 
@@ -50,38 +50,36 @@ def summary(rows: list[Summary]) -> Summary:
     return {"max_utilisation": rows[0]["utilisation"] if rows else None, "busiest": rows[:LISTED]}
 
 
-def overload(rows: list[Summary], at_end: Counter[Metric], length_ns: int) -> list[str]:
-    """Why links count as overloaded, with the longest queue first. `at_end` has their `states`."""
-    found = []
+def overload(
+    rows: list[Summary], at_end: Counter[Metric], length_ns: int, harmful: bool
+) -> list[str]:
+    """Why links count as overloaded, with the longest queue first.
+
+    `at_end` has their `states`. If time in buffers was `harmful`, a short queue counts too.
+    """
+    found, least = [], 1 if harmful else _LEAST_WAITING
     for row in rows:
-        name, share = row["name"], row["utilisation"]
+        name = row["name"]
         unbroken_ns, waiting = (at_end[Metric(x, name)] for x in (LINK_UNBROKEN, LINK_WAITING))
-        # One long packet can fill a stretch of a link that has room to spare.
-        if share >= _SATURATED and length_ns >= _LEAST_NS and row["packets"] + waiting > 1:
-            why = f"was {share:.0%} busy"
-        elif unbroken_ns >= max(_LEAST_NS, length_ns // 4) and waiting >= _LEAST_WAITING:
-            why = f"had no pause in the last {unbroken_ns / MS:,.0f} ms"
-        else:
-            continue
-        queue = f", with {waiting:,} waiting at the end" * bool(waiting)
-        found.append((waiting, f"{SUBJECT}{name} {why}{queue}"))
+        if unbroken_ns >= max(LEAST_STUCK_NS, length_ns // 4) and waiting >= least:
+            why = f"had no pause in the last {min(unbroken_ns, length_ns) / MS:,.0f} ms"
+            queue = f"{waiting:,} waiting at the end{_dropped(row, ' and')}"
+            found.append((waiting, f"{SUBJECT}{name} {why}, with {queue}"))
     return [reason for _, reason in sorted(found, key=lambda each: -each[0])[:LISTED]]
 
 
-def in_words(run: Summary) -> list[str]:
-    """Of the fullest link in any stretch, if it was nearly full or dropped packets."""
-    stretches = [("", run), *((f" in window {name}", x) for name, x in run["windows"].items())]
-    found = [
-        (link["dropped"] > 0, link["utilisation"], where, link)
-        for where, stretch in stretches
-        for link in stretch["links"]["busiest"]
-        if link["dropped"] or link["utilisation"] >= _FULL
-    ]
-    if not found:
-        return []
-    *_, where, link = max(found, key=lambda each: each[:2])
-    told = any(x.startswith(SUBJECT) for _, stretch in stretches for x in stretch["overload"])
-    if told and not link["dropped"]:
-        return []
-    dropped = f", and its buffer turned away {link['dropped']:,} packets" * bool(link["dropped"])
-    return [f"{SUBJECT}{link['name']} was {link['utilisation']:.0%} busy{where}{dropped}."]
+def _dropped(link: Summary, lead: str) -> str:
+    return f"{lead} {link['dropped']:,} turned away by its buffer" * bool(link["dropped"])
+
+
+def fullest(stretch: Summary, where: str) -> str | None:
+    """A sentence on a link that is overloaded, or else dropped most, or else was nearly full."""
+    for reason in stretch["overload"]:
+        if reason.startswith(SUBJECT):
+            return f"{OVERLOADED}{where}. {reason}."
+    full = [x for x in stretch["links"]["busiest"] if x["dropped"] or x["utilisation"] >= _FULL]
+    if not full:
+        return None
+    link = max(full, key=lambda each: (each["dropped"], each["utilisation"]))
+    busy = percent(link["utilisation"], 2)
+    return f"{SUBJECT}{link['name']} was {busy} busy{where}{_dropped(link, ', with')}."

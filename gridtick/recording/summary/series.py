@@ -8,6 +8,7 @@ from gridtick.recording.ledger import Rows
 from gridtick.recording.summary.fates import Summary
 
 BINS = 200
+_SAFE_ROWS = 1 << 18  # so many delays of a year, the longest run, fit in 64 bits of microseconds
 
 
 def bin_of(time_ns: Ints, duration_ns: int) -> Ints:
@@ -19,9 +20,10 @@ class Series:
 
     def __init__(self, duration_ns: int) -> None:
         self.duration_ns = duration_ns
-        self.offered, self.missed, self.kept, self.ended, self.total_us, self.max_ns = np.zeros(
-            (6, BINS), np.int64
+        self.offered, self.missed, self.kept, self.ended, self.max_ns = np.zeros(
+            (5, BINS), np.int64
         )
+        self.total_us = np.zeros(BINS, object)  # Python's integers, since these can pass 2^63
 
     def add(self, rows: Rows) -> None:
         born, outcome = bin_of(rows["born_ns"], self.duration_ns), rows["outcome"]
@@ -29,7 +31,11 @@ class Series:
         self.offered += np.bincount(born, minlength=BINS)
         np.add.at(self.missed, born, rows["missed"])
         self.kept += np.bincount(born[kept], minlength=BINS)
-        np.add.at(self.total_us, born, rows["delay_ns"] // 1000 * kept)
+        delays_us = rows["delay_ns"] // 1000 * kept
+        for start in range(0, len(born), _SAFE_ROWS):
+            total_us, piece = np.zeros(BINS, np.int64), slice(start, start + _SAFE_ROWS)
+            np.add.at(total_us, born[piece], delays_us[piece])
+            self.total_us += total_us.astype(object)
         np.maximum.at(self.max_ns, born, rows["delay_ns"] * kept)
         ends_ns = rows["end_ns"][outcome != Outcome.IN_FLIGHT]
         self.ended += np.bincount(bin_of(ends_ns, self.duration_ns), minlength=BINS)

@@ -1,7 +1,8 @@
 """What the messages cost: by type, and for the radio as a whole."""
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gridtick.actors import metrics
 from gridtick.actors.kernel.records import Metric, Records, lost
@@ -51,7 +52,7 @@ class Signaling:
                 latencies[tally.tag][tally.latency_ns] += tally.messages
         self.counts.update(records.counts)
         for tag, counted in latencies.items():
-            self.times[Metric("time", tag)].add_counted(counted)
+            self.latency(tag).add_counted(counted)
         for age in (metrics.CSI_AGE, metrics.REQUEST_AGE, metrics.ACCESS_DELAY):
             self.times[age].add_counted(records.samples.get(age, {}))
 
@@ -59,6 +60,13 @@ class Signaling:
         self.counts.update(other.counts)
         for metric, times in other.times.items():
             self.times[metric].absorb(times)
+
+    def latency(self, tag: str) -> Distribution:
+        return self.times[Metric("time", tag)]
+
+    @property
+    def access_delay(self) -> Distribution:
+        return self.times[metrics.ACCESS_DELAY]
 
     def by_type(self, zeros: bool) -> Summary:
         counts = self.counts
@@ -68,7 +76,7 @@ class Signaling:
                     key: counts[Metric(key, tag)]
                     for key in ("count", "lost", "air_bits", "wire_bytes")
                 },
-                "latency_ms": self.times[Metric("time", tag)].summary(),
+                "latency_ms": self.latency(tag).summary(),
                 **({"own": True} if own else {}),
             }
             for tag, own in self.tags.items()
@@ -98,7 +106,7 @@ class Signaling:
             "rlc": self._counted(metrics.RLC_RESENT),
             "random_access": {
                 **self._counted(*_ACCESS_COUNTS),
-                "delay_ms": self.times[metrics.ACCESS_DELAY].summary(),
+                "delay_ms": self.access_delay.summary(),
             },
             "csi_age_ms": self.times[metrics.CSI_AGE].summary(),
             "request_age_ms": self.times[metrics.REQUEST_AGE].summary(),
@@ -127,6 +135,48 @@ class Signaling:
         """What the digest covers."""
         times = {key: each.total for key, each in self.times.items()}
         return sorted((_label(key), n) for key, n in {**self.counts, **times}.items() if n)
+
+
+class Slices:
+    """The signaling between each stop and the next, so that a window costs no work per epoch."""
+
+    def __init__(self, tags: Mapping[str, bool], stops_ns: Sequence[int]) -> None:
+        self.tags = tags
+        self.starts_ns = sorted({0, *stops_ns})  # the last slice has what the run's end brings
+        self.slices = [Signaling(tags) for _ in self.starts_ns]
+
+    def at(self, time_ns: int) -> Signaling:
+        return self.slices[bisect_right(self.starts_ns, time_ns) - 1]
+
+    def absorb(self, other: "Slices") -> None:
+        for own, more in zip(self.slices, other.slices, strict=True):
+            own.absorb(more)
+
+    def total(self) -> Signaling:
+        return self._sum(self.slices)
+
+    def between(self, spans_ns: Sequence[tuple[int, int]]) -> list[Signaling]:
+        """By a segment tree: each span is the sum of a few nodes, however long it is."""
+        levels = [self.slices]
+        while len(levels[-1]) > 2:
+            below = levels[-1]
+            levels.append([self._sum(below[n : n + 2]) for n in range(0, len(below) - 1, 2)])
+        places, sums = {time_ns: n for n, time_ns in enumerate(self.starts_ns)}, []
+        for start_ns, stop_ns in spans_ns:
+            first, stop, nodes = places[start_ns], places[stop_ns], []
+            while first < stop:
+                level = min((first & -first or stop).bit_length(), (stop - first).bit_length())
+                level = min(level, len(levels)) - 1
+                nodes.append(levels[level][first >> level])
+                first += 1 << level
+            sums.append(self._sum(nodes))
+        return sums
+
+    def _sum(self, parts: Sequence[Signaling]) -> Signaling:
+        total = Signaling(self.tags)
+        for part in parts:
+            total.absorb(part)
+        return total
 
 
 def _label(key: Metric) -> str:

@@ -17,20 +17,25 @@ from gridtick.protocol.codec import tag
 from gridtick.recording.ledger import BySource, Rows
 from gridtick.recording.summary import findings, links
 from gridtick.recording.summary.ages import Ages
-from gridtick.recording.summary.backlog import stuck_ns
+from gridtick.recording.summary.batches import Batch
+from gridtick.recording.summary.causes import Explanation, Suspects
 from gridtick.recording.summary.control import CLASSES, LOAD_SCALE, FlowStats, Loads
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Summary
 from gridtick.recording.summary.grid.results import GridResults
 from gridtick.recording.summary.series import BINS, Curve, Series
-from gridtick.recording.summary.signaling import Signaling
+from gridtick.recording.summary.signaling import Signaling, Slices
 from gridtick.recording.summary.traffic import TrafficStats, fairness
+from gridtick.recording.summary.waiting import Waits, stuck_ns
 from gridtick.scenarios.build.plan import Plan
 from gridtick.scenarios.build.radio.air import frame_structure
 from gridtick.scenarios.build.reach import unreachable
 
 #: The points of each delay distribution that series.json keeps.
 SHARES = [*(step / 100 for step in range(99)), *(1 - 10 ** (-step / 10) for step in range(20, 51))]
+# An epoch ends at each window's edge, and each window takes a pass over each batch of rows. So rows
+# are gathered first, or the cost would grow as the square of the number of windows.
+_ROWS_PER_WINDOW, _MOST_ROWS = 1_000, 100_000
 
 
 class Scope:
@@ -49,21 +54,24 @@ class Scope:
         talkers = plan.scenario.talkers
         self.ages = {name: Ages(plan.pairs, (start_ns, stop_ns)) for name in talkers}
         self.flows = [FlowStats(start_ns, stop_ns) for _ in CLASSES]
-        self.signaling = Signaling(tags)
+        self.signaling = Signaling(tags)  # filled in for a summary
         self.standby = bool(plan.scenario.sdn and plan.scenario.sdn.standby_mind)
         self.links_at_end: Counter[Metric] = Counter()
         self.deviation = 0
         self.held = [0] * (plan.scenario.sdn.controllers if plan.scenario.sdn else 0)
 
+    def present(self, rows: Rows) -> Rows:
+        return rows.where((rows["end_ns"] >= self.start_ns) & (rows["born_ns"] < self.stop_ns))
+
     def own(self, rows: Rows) -> Rows:
-        return rows.where((rows["born_ns"] >= self.start_ns) & (rows["born_ns"] < self.stop_ns))
+        """Of those that were present."""
+        return rows.where(rows["born_ns"] >= self.start_ns)
 
     def absorb(self, other: "Scope") -> None:
         for stats, more in zip(self.traffic, other.traffic, strict=True):
             stats.absorb(more)
         for name, ages in self.ages.items():
             ages.histories |= other.ages[name].histories
-        self.signaling.absorb(other.signaling)
         self.links_at_end |= other.links_at_end
 
     def give(self, other: "Scope", theirs: BySource) -> None:
@@ -72,24 +80,28 @@ class Scope:
         for name, ages in self.ages.items():
             ages.give(other.ages[name], theirs)
 
+    def streams(self) -> dict[str, TrafficStats | FlowStats]:
+        """Each group and then each class, by what a sentence calls it."""
+        return {
+            **{f"{stats.group.name} packets": stats for stats in self.traffic},
+            **{f"{name} Packet-ins": x for name, x in zip(CLASSES, self.flows, strict=True)},
+        }
+
     def _overload(self) -> list[str]:
-        streams: list[tuple[str, TrafficStats | FlowStats]] = [
-            *((f"{stats.group.name} packets", stats) for stats in self.traffic),
-            *((f"{name} Packet-ins", x) for name, x in zip(CLASSES, self.flows, strict=True)),
-        ]
         return [
             f"{what}: {reason}"
-            for what, stats in streams
-            if (reason := stats.backlog.overload(stats.fates.turned_away))
+            for what, stats in self.streams().items()
+            if (reason := stats.backlog.overload(stats.fates))
         ]
 
     def summary(self, names: Sequence[str], limits_ns: Sequence[int], zeros: bool) -> Summary:
-        """`limits_ns` has the age of a stuck packet for each group, and then for each class."""
+        """`limits_ns` has the wait of a stuck packet for each group, and then for each class."""
         *groups_ns, best_effort_ns, qos_ns = limits_ns
         traffic = list(zip(self.traffic, groups_ns, strict=True))
         length_ns = self.stop_ns - self.start_ns
         wires = links.rows(self.signaling.counts, length_ns)
-        overload = self._overload() + links.overload(wires, self.links_at_end, length_ns)
+        harmful = any(stats.blame.in_buffers(ns) for stats, ns in traffic)
+        overload = self._overload() + links.overload(wires, self.links_at_end, length_ns, harmful)
         summary: Summary = {
             "overloaded": bool(overload),
             "overload": overload,
@@ -137,7 +149,11 @@ class Statistics:
         self.whole = scope(scenario.warmup, duration_ns)
         self.windows = {name: scope(*span) for name, span in scenario.windows.items()}
         self.scopes = [self.whole, *self.windows.values()]
-        self.all_signaling = Signaling(tags)
+        self.signaling = Slices(tags, scenario.stops)
+        self.waits, self.suspects = Waits(plan), Suspects(plan)
+        least = min(_MOST_ROWS, _ROWS_PER_WINDOW * len(self.windows))
+        self.packets, self.flows = Batch(least), Batch(least)
+        self.still_open: Ints = np.zeros(0, np.int64)
         self.traffic_series = [Series(duration_ns) for _ in plan.groups]
         self.flow_series = [Series(duration_ns) for _ in CLASSES]
         self.curves: dict[str, Curve] = defaultdict(partial(Curve, duration_ns))
@@ -146,6 +162,7 @@ class Statistics:
         self.slot_ns = frame_structure(scenario.radio).slot_ns if scenario.radio else 0
         spans_ns = [(scope.start_ns, scope.stop_ns) for scope in self.scopes]
         self.grid = GridResults(plan, spans_ns) if scenario.grid else None
+        self.limits_ns: dict[str, int] = {}  # as of the last summary
         self.now = 0
 
     def _touched(self, rows: Rows) -> list[Scope]:
@@ -154,35 +171,59 @@ class Statistics:
         return [x for x in self.scopes if first_ns < x.stop_ns and last_ns >= x.start_ns]
 
     def add_packets(self, rows: Rows, still_open: Ints) -> None:
-        for group in np.flatnonzero(np.bincount(rows["group"])):
+        self.still_open = still_open
+        self._add_packets(self.packets.add(rows))
+
+    def add_flows(self, rows: Rows) -> None:
+        self._add_flows(self.flows.add(rows))
+
+    def _settle(self) -> None:
+        """What was in flight at the end is judged by what finished, in every shard."""
+        for batch, add in ((self.packets, self._add_packets), (self.flows, self._add_flows)):
+            add(batch.take())
+            add(batch.take_in_flight())
+
+    def _add_packets(self, rows: Rows | None) -> None:
+        if not rows:
+            return
+        for group in np.flatnonzero(np.bincount(rows["group"])).tolist():
             own = self.whole.traffic[group].by_device(rows.where(rows["group"] == group))
+            self.waits.of_packets(own, group)
+            self.suspects.mark(own, True)
             self.traffic_series[group].add(own)
             if (name := self.groups[group].name) in self.whole.ages:
                 own.columns["lane"] = own["number"] % self.strides[own["source"]]
                 for scope in self.scopes:
                     scope.ages[name].add(own)
             for scope in self._touched(own):
-                scope.traffic[group].add_present(own)
-                if inside := scope.own(own):
-                    scope.traffic[group].add(inside, still_open)
+                if present := scope.present(own):
+                    scope.traffic[group].add_present(present)
+                    if inside := scope.own(present):
+                        scope.traffic[group].add(inside, self.still_open)
 
-    def add_flows(self, rows: Rows) -> None:
+    def _add_flows(self, rows: Rows | None) -> None:
+        if not rows:
+            return
+        rows = Rows(dict(rows.columns), rows.parts, rows.noted_ns)  # the tables have theirs too
+        self.waits.of_flows(rows)
+        self.suspects.mark(rows, False)
         for qos, series in enumerate(self.flow_series):
             own = rows.where(rows["qos"] == qos)
             series.add(own)
             for scope in self._touched(own):
-                scope.flows[qos].backlog.add(own)
-                if inside := scope.own(own):
-                    scope.flows[qos].add(inside)
+                if present := scope.present(own):
+                    scope.flows[qos].add_present(present)
+                    if inside := scope.own(present):
+                        scope.flows[qos].add(inside)
 
     def add_epoch(
         self, end_ns: int, records: Sequence[Records], loads: Sequence[tuple[int, int, int]]
     ) -> None:
         scopes = [scope for scope in self.scopes if scope.start_ns <= self.now < scope.stop_ns]
-        self.now = end_ns
         for each in records:
-            for signaling in (self.all_signaling, *(scope.signaling for scope in scopes)):
-                signaling.add(each)
+            self.signaling.at(self.now).add(each)
+            self.waits.note(each)
+        self.now = end_ns
         for scope in scopes:
             if end_ns == scope.stop_ns:
                 scope.links_at_end = links.states(records)
@@ -203,22 +244,28 @@ class Statistics:
 
     def absorb(self, other: "Statistics") -> None:
         """Adds a later shard's, which has no Packet-ins, loads or grid."""
+        self._add_packets(self.packets.take())
+        other._add_packets(other.packets.take())
+        self.packets.in_flight += other.packets.in_flight
+        self.waits.absorb(other.waits)
         for scope, more in zip(self.scopes, other.scopes, strict=True):
             scope.absorb(more)
         for series, added in zip(self.traffic_series, other.traffic_series, strict=True):
             series.absorb(added)
         for tier, curve in other.curves.items():
             self.curves[tier].sums += curve.sums
-        self.all_signaling.absorb(other.all_signaling)
+        self.signaling.absorb(other.signaling)
 
     def give(self, other: "Statistics", theirs: BySource) -> None:
         """Hands a blank shard what it needs to go on with those sources' packets."""
+        self._add_packets(self.packets.take())
         other.now, other.loads, other.grid = self.now, None, None
         for scope, heir in zip(self.scopes, other.scopes, strict=True):
             scope.give(heir, theirs)
 
     def ages(self) -> list[tuple[object, ...]]:
         """Each pair's, with its window and group."""
+        self._settle()
         scopes = [(None, self.whole), *self.windows.items()]
         return [
             (window, group, *age)
@@ -229,7 +276,8 @@ class Statistics:
 
     def digest(self, *row_digests: int) -> str:
         row_digests += (self.grid.digest,) if self.grid else ()
-        return sha256(repr((row_digests, self.all_signaling.totals())).encode()).hexdigest()[:32]
+        totals = self.signaling.total().totals()
+        return sha256(repr((row_digests, totals)).encode()).hexdigest()[:32]
 
     def _all_series(self) -> dict[str, dict[str, tuple[Series, Distribution]]]:
         traffic = zip(self.groups, self.traffic_series, self.whole.traffic, strict=True)
@@ -241,28 +289,47 @@ class Statistics:
             "control": {name: (series, stats.fates.delay) for name, series, stats in flows},
         }
 
-    def _scope_summary(self, scope: Scope, zeros: bool) -> Summary:
-        streams = [x.fates for x in self.whole.traffic] + [x.fates for x in self.whole.flows]
-        limits_ns = [stuck_ns(self.duration_ns, fates.usual_ns()) for fates in streams]
-        for place, group in enumerate(self.groups):
-            limits_ns[place] += group.held_ns
-        summary = scope.summary(self.names, limits_ns, zeros)
+    def _limits_ns(self) -> list[int]:
+        """The wait of a stuck packet, for each group and then for each class."""
+        deadlines_ns = [*(group.deadline_ns for group in self.groups), *(None for _ in CLASSES)]
+        streams = zip(self.whole.streams().values(), deadlines_ns, strict=True)
+        return [stuck_ns(stats.fates.usual_ns(), deadline_ns) for stats, deadline_ns in streams]
+
+    def scope(self, window: str | None) -> Scope:
+        return self.whole if window is None else self.windows[window]
+
+    def explain(self, window: str | None, what: str) -> Explanation:
+        """What harmed those packets or Packet-ins, in a window or in the whole run."""
+        scope = self.scope(window)
+        stats = scope.streams()[what]
+        senders = stats.devices if isinstance(stats, TrafficStats) else np.zeros(0, np.int64)
+        harm = stats.blame.harm(self.limits_ns[what])
+        return self.suspects.explain(harm, senders, scope.start_ns, scope.stop_ns)
+
+    def _scope_summary(self, scope: Scope, window: str | None, zeros: bool) -> Summary:
+        summary = scope.summary(self.names, list(self.limits_ns.values()), zeros)
         for name, (count, why) in self.unreachable.items():
             summary["traffic"][name]["unreachable"] = {"count": count, "why": why}
         if self.grid:
             summary["grid"] = self.grid.stretches[scope.start_ns, scope.stop_ns].summary()
-        found = findings.of_stretch(summary)
+        found = findings.of_stretch(summary, window, scope.stop_ns - scope.start_ns)
         return {"healthy": not any(found), **summary}
 
     def summary(self, zeros: bool = False) -> Summary:
         """`zeros` keeps every key that could appear."""
-        whole = self._scope_summary(self.whole, zeros)
-        windows = {name: self._scope_summary(each, zeros) for name, each in self.windows.items()}
+        self._settle()
+        spans_ns = [(scope.start_ns, scope.stop_ns) for scope in self.scopes]
+        for scope, signaling in zip(self.scopes, self.signaling.between(spans_ns), strict=True):
+            scope.signaling = signaling
+        self.limits_ns = dict(zip(self.whole.streams(), self._limits_ns(), strict=True))
+        whole = self._scope_summary(self.whole, None, zeros)
+        windows = {name: self._scope_summary(x, name, zeros) for name, x in self.windows.items()}
         whole["healthy"] &= all(window["healthy"] for window in windows.values())
         whole["healthy"] &= not findings.is_empty(whole)
         return {"notes": self.notes + findings.crowding(whole), **whole, "windows": windows}
 
     def series(self) -> Summary:
+        self._settle()
         result: Summary = {"edges_s": [edge / 1e9 for edge in self.edges_ns], "shares": SHARES}
         for section, named in self._all_series().items():
             result[section] = {

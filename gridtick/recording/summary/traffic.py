@@ -12,8 +12,10 @@ from gridtick.protocol import stamps
 from gridtick.protocol.codec import ID_SHIFT
 from gridtick.recording.ledger import BySource, Rows
 from gridtick.recording.summary.backlog import Backlog
+from gridtick.recording.summary.causes import Blame
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Fates, Summary, share
+from gridtick.recording.summary.waiting import waited_by
 from gridtick.scenarios.build.plan import Group
 
 TRANSFER_TIMES_MS = (3, 10, 20, 100, 500, 1000)  # IEC 61850-5's classes TT6 to TT1
@@ -84,36 +86,38 @@ class Arrivals:
         #: What arrived during the stretch, whenever it was born.
         self.arrived_bytes = np.zeros(devices, np.int64)
         self.lost = np.zeros(devices, np.bool_)  # it had a packet dropped
-        #: The greatest age, during the stretch, of a packet that did not arrive in it.
+        self.later = np.zeros(devices, np.bool_)  # one born in the stretch arrived after it
+        #: The longest wait, by the stretch's end, of a packet that did not arrive in it.
         self.waited_ns = np.zeros(devices, np.int64)
 
     def add(self, rows: Rows, device: Ints) -> None:
-        born_ns, end_ns, outcome = rows["born_ns"], rows["end_ns"], rows["outcome"]
-        ended = (end_ns >= self.start_ns) & (end_ns < self.stop_ns)
+        """Takes those that were alive in the stretch."""
+        ended, outcome = rows["end_ns"] < self.stop_ns, rows["outcome"]
         arrived = ended & (outcome == Outcome.DONE)
         np.add.at(self.arrived_bytes, device, rows["bytes"] * arrived)
         if not arrived.all():
-            ages_ns = np.minimum(end_ns, self.stop_ns) - born_ns
-            waiting = (end_ns >= self.start_ns) & ~arrived
-            np.maximum.at(self.waited_ns, device[waiting], ages_ns[waiting])
+            np.maximum.at(self.waited_ns, device[~arrived], waited_by(rows, self.stop_ns)[~arrived])
+            own = rows["born_ns"] >= self.start_ns
+            self.later[device[own & ~ended & (outcome == Outcome.DONE)]] = True
             self.lost[device[ended & (outcome > Outcome.IN_FLIGHT)]] = True
 
     def absorb(self, other: "Arrivals") -> None:
         self.arrived_bytes += other.arrived_bytes
         self.lost |= other.lost
+        self.later |= other.later
         self.waited_ns = np.maximum(self.waited_ns, other.waited_ns)
 
     def failed(self, stuck_ns: int) -> np.ndarray:
         """For each device, whether it had a packet lost or stuck."""
         return self.lost | (self.waited_ns > stuck_ns)
 
-    def starved(self, stuck_ns: int) -> np.ndarray:
-        starved: np.ndarray = self.failed(stuck_ns) & (self.arrived_bytes == 0)
-        return starved
-
-
-def _named(ids: Ints, names: Sequence[str]) -> Summary:
-    return {"count": len(ids), "names": [names[id] for id in ids[:_NAMED_DEVICES]]}
+    def starved(self, stuck_ns: int, ids: Ints, names: Sequence[str]) -> Summary:
+        """Those whose packets never came are named first."""
+        starved = self.failed(stuck_ns) & (self.arrived_bytes == 0)
+        later = ids[starved & self.later]
+        found = np.concatenate((ids[starved & ~self.later], later))
+        named = [names[id] for id in found[:_NAMED_DEVICES]]
+        return {"count": len(found), "later": len(later), "names": named}
 
 
 class TrafficStats:
@@ -126,7 +130,8 @@ class TrafficStats:
     ) -> None:
         self.group = group
         self.start_ns, self.stop_ns = span_ns
-        self.backlog = Backlog(*span_ns, group.deadline_ns, group.held_ns)
+        self.backlog = Backlog(*span_ns, group.deadline_ns)
+        self.blame = Blame()
         self.fates = Fates(stamps.PACKET_PARTS)
         self.legs = {leg: Distribution() for leg in _LEGS}
         self.round_trip = Distribution()
@@ -150,8 +155,9 @@ class TrafficStats:
         return Rows(rows.columns | {"device": device}, rows.parts, rows.noted_ns)
 
     def add_present(self, rows: Rows) -> None:
-        """Takes any rows, and counts what they did during the stretch. `add` takes its own."""
+        """Takes all that were alive in the stretch. `add` takes those born in it."""
         self.backlog.add(rows)
+        self.blame.add(rows)
         self.arrivals.add(rows, rows["device"])
         if self.receivers:
             self.receivers.add(rows, rows["destination"])
@@ -191,6 +197,7 @@ class TrafficStats:
 
     def absorb(self, other: "TrafficStats") -> None:
         self.backlog.absorb(other.backlog)
+        self.blame.absorb(other.blame)
         self.fates.absorb(other.fates)
         for leg, times in self.legs.items():
             times.absorb(other.legs[leg])
@@ -211,9 +218,8 @@ class TrafficStats:
         offered, seconds = self.fates.offered, (self.stop_ns - self.start_ns) / 1e9
         deadline_ns = self.group.deadline_ns
         busiest = np.sort(self.arrivals.arrived_bytes)[-10:]
-        starved = self.devices[self.arrivals.starved(stuck_ns)]
         return fates | {
-            **self.fates.stuck(stuck_ns, deadline_ns),
+            **self.fates.stuck(stuck_ns),
             "carried_over": self.backlog.carried_over(),
             "devices": len(self.devices),
             "offered_bytes": self.offered_bytes,
@@ -226,7 +232,7 @@ class TrafficStats:
             "deadline_ms": None if deadline_ns is None else deadline_ns / MS,
             "miss_rate": share(int(self.missed.sum()), offered),
             "worst_device": self._worst(names),
-            "starved": _named(starved, names),
+            "starved": self.arrivals.starved(stuck_ns, self.devices, names),
             **self._starved_receivers(names, stuck_ns),
             "longest_outage_ms": self.outages.longest_ns / MS,
             "within_ms": {
@@ -238,9 +244,9 @@ class TrafficStats:
     def _starved_receivers(self, names: Sequence[str], stuck_ns: int) -> Summary:
         if self.receivers is None:
             return {}
-        starved = np.flatnonzero(self.receivers.starved(stuck_ns))
+        starved = self.receivers.starved(stuck_ns, np.arange(len(names)), names)
         served = int(np.count_nonzero(self.receivers.arrived_bytes))
-        return {"starved_receivers": _named(starved, names) | {"of": served + len(starved)}}
+        return {"starved_receivers": starved | {"of": served + starved["count"]}}
 
     def _worst(self, names: Sequence[str]) -> Summary:
         """By miss rate, and then by longest delay."""

@@ -1,19 +1,20 @@
 """Checks a scenario's [expect] against its summary, and says in words how the run went."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from gridtick.figures.words import number as number_of
+from gridtick.figures.words import number
 from gridtick.models.errors import InputError
-from gridtick.recording.summary import links
+from gridtick.recording.summary import expectations
 from gridtick.recording.summary.fates import Summary
-from gridtick.recording.summary.findings import is_empty, worst_first
-from gridtick.recording.summary.grid.words import live_only, story
-from gridtick.scenarios.checking import listed, suggest
-from gridtick.scenarios.schema.tables import Bound, Scenario
+from gridtick.recording.summary.grid.words import live_only
+from gridtick.recording.summary.lines import Rank, lines_of
+from gridtick.recording.summary.statistics import Statistics
+from gridtick.scenarios.checking import suggest
+from gridtick.scenarios.schema.tables import Bound
 
 _OPEN_TABLES = ("balancer", "realtime", "counts")  # their keys are not known before the run
-_LATE_SHARE = 0.05  # our assumption about what is worth a sentence
+MOST_LINES = 6
 
 
 def check_keys(expect: Mapping[str, Bound], blank: Summary, prefix: str = "expect.") -> None:
@@ -39,60 +40,40 @@ def _lookup(tree: Any, key: str) -> Any:
     return tree
 
 
-def judge(expect: Mapping[str, Bound], summary: Summary) -> Summary:
+def _judged(key: str, bound: Bound, summary: Summary, statistics: Statistics) -> Summary:
+    value, parts = _lookup(summary, key), key.split(".")
+    scope, stretch, own = statistics.whole, summary, parts
+    if parts[0] == "windows" and len(parts) > 2:
+        scope, stretch, own = statistics.windows[parts[1]], summary["windows"][parts[1]], parts[2:]
+    table, ranked = _lookup(summary, ".".join(parts[:-1])), None
+    if (dead := live_only(key)) and (dead_ms := _lookup(summary, dead)):
+        but: str | None = f"buses were dead for {number(dead_ms)} ms"
+    elif sample := expectations.sample_of(own, scope, stretch):
+        but, ranked = expectations.objection(bound, parts[-1], sample)
+    elif isinstance(table, dict) and isinstance(table.get("unsure"), list):
+        but = expectations.unsure(parts[-1], table["count"])
+    else:
+        but = None
+    met = not but and expectations.within(bound, value if ranked is None else ranked)
+    judged = {**bound.model_dump(exclude_none=True), "value": value, "met": met}
+    return judged | ({"but": but} if but else {})
+
+
+def judge(expect: Mapping[str, Bound], head: Summary, statistics: Statistics) -> Summary:
     """A figure that the run did not produce, such as the mean of no packets, meets nothing.
 
-    Nor does one that leaves out the grid's dead buses, if any was dead.
+    Nor does one that leaves out dead buses or lost packets. `head` has the summary's other keys.
     """
-    judged = {}
-    for key, bound in expect.items():
-        value = _lookup(summary, key)
-        number = isinstance(value, int | float)
-        met = (
-            (bound.min is None or (number and value >= bound.min))
-            and (bound.max is None or (number and value <= bound.max))
-            and (bound.equals is None or value == bound.equals)
-        )
-        judged[key] = {**bound.model_dump(exclude_none=True), "value": value, "met": met}
-        if (dead := live_only(key)) and (dead_ms := _lookup(summary, dead)):
-            judged[key] |= {"met": False, "but": f"buses were dead for {number_of(dead_ms)} ms"}
-    return judged
+    summary = head | statistics.summary(zeros=True) if expect else {}
+    return {key: _judged(key, bound, summary, statistics) for key, bound in expect.items()}
 
 
-def _empty(summary: Summary, scenario: Scenario) -> list[str]:
-    if is_empty(summary):
-        when = " after the warm-up" if scenario.warmup else ""
-        return [f"No packet or Packet-in was born{when}, so nothing is summarised."]
-    windows = [name for name, window in summary["windows"].items() if is_empty(window)]
-    return [f"No packet or Packet-in was born in window {listed(windows)}."] if windows else []
-
-
-def in_words(summary: Summary, scenario: Scenario, critical: Collection[str]) -> list[str]:
-    """`critical` has the names of the traffic that is."""
-    lines = [each.words for each in worst_first(summary, critical)]
-    failures = [name for name, event in scenario.events.items() if event.do == "fail"]
-    if lines and failures:
-        lines.append(f"A scripted failure may be the cause ({listed(failures)}).")
-    lines += _empty(summary, scenario)
-    if not lines and (summary["traffic"] or summary["control"] or "grid" not in summary):
-        lines.append("The network is not overloaded.")
-    lines += story(summary["grid"]) if "grid" in summary else []
-    if count := summary["control"].get("takeovers"):
-        times = "once" if count == 1 else f"{count:,} times"
-        lines.append(f"One mind took over from the other {times}.")
-    lines += links.in_words(summary)
-    grants = summary["radio"].get("grants")
-    if grants and grants["late"] > _LATE_SHARE * grants["issued"]:
-        lines.append(f"{grants['late'] / grants['issued']:.0%} of grants came too late to be used.")
-    for key, result in summary["expect"].items():
-        if not result["met"]:
-            bounds = ", ".join(f"{b} {result[b]}" for b in Bound.model_fields if b in result)
-            value = result["value"]
-            shown = (
-                f"{value:.6g}" if isinstance(value, float) else "absent" if value is None else value
-            )
-            but = f", and {result['but']}" if "but" in result else ""
-            lines.append(f"Expectation not met: {key} is {shown} ({bounds}){but}.")
-    if summary["expect"] and all(result["met"] for result in summary["expect"].values()):
-        lines.append(f"Every expectation is met ({len(summary['expect'])}).")
-    return [*lines, *summary["notes"]]
+def in_words(summary: Summary, statistics: Statistics) -> dict[str, list[str]]:
+    """The summary's `verdict`, and its `details`: all that the verdict has no room for."""
+    lines = list(lines_of(summary, statistics))
+    wanted = (n for n, line in enumerate(lines) if line.rank < Rank.DETAIL)
+    chosen = set(sorted(wanted, key=lambda n: lines[n].rank)[:MOST_LINES])
+    return {
+        "verdict": [line.words for n, line in enumerate(lines) if n in chosen],
+        "details": [line.words for n, line in enumerate(lines) if n not in chosen],
+    }

@@ -1,0 +1,160 @@
+"""How much of each delay was waiting, which is what health is judged on.
+
+Time on a wire or on the air is no wait, and nor is time spent barred or awaiting a page. Rows get
+these columns:
+
+- `queued_ns`: its time in queues, with the time in which it shared the air, block by block.
+- `joined_ns`: when that is taken to have begun. The parts do not say, so it is put first, or
+  last for one that still queues as the run ends.
+- `waited_ns`: the wait that can make it stuck. It is 0 for one that met its deadline.
+- `unstamped_ns` and `held_ns`, only if in flight: since its last stamp, the time in a radio's
+  queue, and that barred or being paged.
+- `ahead_ns`, only for a packet in flight: the longest wait among its device's at the same agent.
+"""
+
+import numpy as np
+
+from gridtick.actors import metrics
+from gridtick.actors.kernel.records import Outcome, Records
+from gridtick.actors.radio.medium import Medium
+from gridtick.models.random import Ints
+from gridtick.models.units import MS, SECOND
+from gridtick.protocol import stamps
+from gridtick.recording.ledger import Mask, Rows
+from gridtick.scenarios.build.plan import Plan
+
+# Our assumptions about when a packet is stuck.
+LEAST_STUCK_NS = 200 * MS
+_USUAL_DELAYS = 20
+_BYTE_NS = MS  # a link that takes longer over a byte carries nothing, so the rest was waiting
+
+UP, DOWN = (stamps.ACCESS, stamps.BACKHAUL), (stamps.DOWN_BACKHAUL, stamps.DOWN_ACCESS)
+_EGRESSES = (stamps.BACKHAUL_EGRESS, stamps.CORE_EGRESS, stamps.DOWNLINK_EGRESS)
+FOR_GRANT = [part for hop in UP for part in (hop.request_wait, hop.schedule)]
+IN_BUFFER = [egress.queue for egress in _EGRESSES]
+HELD = [*(hop.barring for hop in UP), *(hop.paging for hop in DOWN)]
+WIRES = [stamps.BACKHAUL_WIRE, stamps.CORE_WIRE, stamps.DOWNLINK_WIRE]
+ON_WIRE = [*WIRES, *(egress.transmit for egress in _EGRESSES)]
+_WAITING = [
+    *(*FOR_GRANT, *IN_BUFFER, stamps.RULE_WAIT, *(hop.queue for hop in DOWN)),
+    *(part for hop in (*UP, *DOWN) for part in (hop.random_access, hop.resend, hop.reorder)),
+]
+_SEGMENTS = [hop.segments for hop in (*UP, *DOWN)]
+_UNFINISHED = [len(stamps.PACKET_PARTS) - 1]
+_FLOW_WAITING = [
+    stamps.SWITCH_RETRY,
+    stamps.MIND_QUEUE,
+    stamps.MIND_TIMEOUT,
+    stamps.CONTROLLER_QUEUE,
+]
+_FLOW_UNFINISHED = [len(stamps.FLOW_PARTS) - 1]
+
+
+def stuck_ns(usual_ns: int | None, deadline_ns: int | None) -> int:
+    """The wait from which a packet is stuck. `usual_ns` is the median delay, if any arrived."""
+    most_ns = deadline_ns or SECOND
+    unusual_ns = (deadline_ns or 0) if usual_ns is None else _USUAL_DELAYS * usual_ns
+    return max(LEAST_STUCK_NS, min(most_ns, unusual_ns))
+
+
+def waited_by(rows: Rows, time_ns: int) -> Ints:
+    waited_ns: Ints = np.minimum(rows["waited_ns"], time_ns - rows["joined_ns"])
+    return waited_ns
+
+
+def _are_in_flight(rows: Rows) -> bool:
+    """Those in flight come on their own, after all the rest."""
+    return bool(rows["outcome"][0] == Outcome.IN_FLIGHT)
+
+
+def _mid_hop(rows: Rows) -> Mask:
+    """Whether a block has taken each one's first byte over a hop that it has not yet crossed."""
+    hops = [([x.grant, x.prepare], x.air) for x in UP] + [([x.queue], x.air) for x in DOWN]
+    begun = [(rows.spent_on(first) > 0) & (rows.spent_on([air]) == 0) for first, air in hops]
+    found: Mask = np.any(begun, axis=0)
+    return found
+
+
+class Waits:
+    def __init__(self, plan: Plan) -> None:
+        radios = {row.name for row in plan.layout}
+        agents = plan.world.agents
+        self.is_radio = np.array([x.name in radios or isinstance(x, Medium) for x in agents], bool)
+        self.timed = [group.deadline_ns is not None for group in plan.groups]
+        #: Of what finished: the longest on wires, by group; a Packet-in's longest in no queue.
+        self.wired_ns = np.zeros(len(plan.groups), np.int64)
+        self.round_ns = 0
+        #: By device, as the run ends: when its barring began and ended, and whether it is paged.
+        self.barred_ns: dict[int, tuple[int, int]] = {}
+        self.paged: set[int] = set()
+
+    def note(self, records: Records) -> None:
+        for metric, times_ns in records.samples.items():
+            if metric.family == metrics.BARRED:
+                self.barred_ns[int(metric.name)] = min(times_ns), max(times_ns)
+            elif metric.family == metrics.PAGED:
+                self.paged.add(int(metric.name))
+
+    def absorb(self, other: "Waits") -> None:
+        self.wired_ns = np.maximum(self.wired_ns, other.wired_ns)
+        self.barred_ns |= other.barred_ns
+        self.paged |= other.paged
+
+    def of_packets(self, rows: Rows, group: int) -> None:
+        waited_ns, sending_ns, held_ns = map(rows.spent_on, (_WAITING, _SEGMENTS, HELD))
+        joined_ns = rows["born_ns"] + held_ns
+        if in_flight := _are_in_flight(rows):
+            # A wire's buffer and a switch stamp what they hold at the end, and a radio does not.
+            unfinished_ns = rows.spent_on(_UNFINISHED)
+            since_ns, mid_hop = unfinished_ns * self.is_radio[rows["agent"]], _mid_hop(rows)
+            sending_ns += since_ns * mid_hop
+            since_ns *= ~mid_hop
+            rows.columns["held_ns"] = self._still_held_ns(rows, since_ns)
+            # One on a wire to a base station looks like one in that station's queue.
+            wire_ns = (self.wired_ns[group] - rows.spent_on(WIRES)).clip(0)
+            since_ns -= rows["held_ns"] + wire_ns * (rows["agent"] != rows["source"])
+            rows.columns["unstamped_ns"] = since_ns.clip(0)
+            waited_ns += rows["unstamped_ns"]
+            queueing = (since_ns > 0) | mid_hop | (unfinished_ns == 0)
+            joined_ns = np.where(queueing, rows["end_ns"] - waited_ns - sending_ns, joined_ns)
+        else:
+            self.wired_ns[group] = rows.spent_on(WIRES).max(initial=self.wired_ns[group])
+        rows.columns["joined_ns"], rows.columns["queued_ns"] = joined_ns, waited_ns + sending_ns
+        waited_ns += np.maximum(sending_ns - _BYTE_NS * rows["bytes"], 0)
+        if self.timed[group] and not in_flight:
+            waited_ns *= rows["missed"]
+        rows.columns["waited_ns"] = waited_ns
+        if in_flight:
+            rows.columns["ahead_ns"] = self._ahead_ns(rows)
+
+    def _ahead_ns(self, rows: Rows) -> Ints:
+        """Behind one that is stuck, the younger ones cannot be taken to be moving."""
+        keys = rows["device"] * len(self.is_radio) + rows["agent"]
+        queue = np.unique(keys, return_inverse=True)[1]
+        longest_ns = np.zeros(len(rows), np.int64)
+        np.maximum.at(longest_ns, queue, rows["waited_ns"])
+        ahead_ns: Ints = longest_ns[queue] * (rows["queued_ns"] > 0)
+        return ahead_ns
+
+    def _still_held_ns(self, rows: Rows, since_ns: Ints) -> Ints:
+        """Of their time since the last stamp, that in which they were barred or being paged."""
+        spans_ns = np.zeros((len(self.is_radio), 2), np.int64)
+        for id, span_ns in self.barred_ns.items():
+            spans_ns[id] = span_ns
+        began_ns, passed_ns = spans_ns[rows["agent"]].T
+        barred_ns = (passed_ns - np.maximum(began_ns, rows["end_ns"] - since_ns)).clip(0)
+        paged = np.isin(rows["destination"], list(self.paged)) & (rows["agent"] != rows["source"])
+        return np.where(paged, since_ns, barred_ns)
+
+    def of_flows(self, rows: Rows) -> None:
+        """A switch cannot see where its Packet-in is, so it waits once an answer is overdue."""
+        waited_ns, since_ns = rows.spent_on(_FLOW_WAITING), rows.spent_on(_FLOW_UNFINISHED)
+        if _are_in_flight(rows):
+            waited_ns += (since_ns - self.round_ns * (rows["attempts"] == 1)).clip(0)
+            rows.columns["joined_ns"] = rows["end_ns"] - waited_ns
+        else:
+            waited_ns += since_ns
+            rounds_ns = (rows["delay_ns"] - waited_ns)[rows["outcome"] == Outcome.DONE]
+            self.round_ns = int(rounds_ns.max(initial=self.round_ns))
+            rows.columns["joined_ns"] = rows["born_ns"]
+        rows.columns["queued_ns"] = rows.columns["waited_ns"] = waited_ns
