@@ -225,3 +225,9 @@ def test_each_of_many_windows_has_what_it_would_have_alone():
     for name in ("w0", "w9"):
         alone = summary_of(scenario | {"windows": {name: windows[name]}})
         assert alone["windows"][name] == result.summary["windows"][name]
+
+
+def test_a_device_that_is_dead_for_most_of_a_short_run_is_stuck():
+    scenario = cell("lte", "500 ms", m={"count": 3, "traffic": periodic("100 ms", 20)})
+    summary = summary_of(scenario | {"events": {"off": cut("50 ms", "device-1")}})
+    assert summary["traffic"]["m"]["stuck"]["in_flight"] == 4 and not summary["healthy"]

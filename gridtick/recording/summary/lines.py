@@ -49,10 +49,11 @@ def _where(window: str | None) -> str:
 
 
 def _failed(failures: Sequence[Failure]) -> str:
+    if len(failures) > 1:  # the records do not tell them apart
+        return f"one or more of the scripted failures {listed([x.name for x in failures])}."
     name, target, start_ns, _ = failures[0]
     what = target[0] if len(target) == 1 else f"the link from {target[0]} to {target[1]}"
-    more = f", and more did in {listed([x.name for x in failures[1:]])}" * (len(failures) > 1)
-    return f"{what} failed at {format_time(start_ns)} (event {name}){more}."
+    return f"{what} failed at {format_time(start_ns)} (event {name})."
 
 
 @dataclass
@@ -118,7 +119,7 @@ class _Findings:
         """The records do not say why a user's message was lost, so no cause is claimed."""
         scope = self.statistics.scope(found[0].window)
         own = self.statistics.suspects.failures.own.during(scope.start_ns, scope.stop_ns)
-        if own and (words := f"By the script, {_failed(own)}") not in self.told:
+        if own and (words := f"By the script, {_failed(own[:1])}") not in self.told:
             self.told.add(words)
             self.proofs.append(Line(rank, words))
         self.harms.append(Line(rank, found[0].words))
@@ -136,6 +137,8 @@ class _Findings:
             words = f"random access is congested{_where(window)}: "
             words += f"{access['collided']:,} preambles collided."
         elif why.stage == Stage.BUFFER and (full := links.fullest(stretch, _where(window))):
+            if stretch["overloaded"] and not full.startswith(links.OVERLOADED):
+                full = f"{links.OVERLOADED}. {full}"
             self._full_link(full, rank)
             return None
         else:

@@ -293,7 +293,7 @@ class Statistics:
         """The wait of a stuck packet, for each group and then for each class."""
         deadlines_ns = [*(group.deadline_ns for group in self.groups), *(None for _ in CLASSES)]
         streams = zip(self.whole.streams().values(), deadlines_ns, strict=True)
-        return [stuck_ns(stats.fates.usual_ns(), deadline_ns) for stats, deadline_ns in streams]
+        return [stuck_ns(self.duration_ns, x.fates.usual_ns(), ns) for x, ns in streams]
 
     def scope(self, window: str | None) -> Scope:
         return self.whole if window is None else self.windows[window]

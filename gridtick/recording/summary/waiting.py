@@ -50,9 +50,9 @@ _FLOW_WAITING = [
 _FLOW_UNFINISHED = [len(stamps.FLOW_PARTS) - 1]
 
 
-def stuck_ns(usual_ns: int | None, deadline_ns: int | None) -> int:
+def stuck_ns(duration_ns: int, usual_ns: int | None, deadline_ns: int | None) -> int:
     """The wait from which a packet is stuck. `usual_ns` is the median delay, if any arrived."""
-    most_ns = deadline_ns or SECOND
+    most_ns = min(duration_ns // 2, deadline_ns or SECOND)
     unusual_ns = (deadline_ns or 0) if usual_ns is None else _USUAL_DELAYS * usual_ns
     return max(LEAST_STUCK_NS, min(most_ns, unusual_ns))
 
