@@ -231,3 +231,12 @@ def test_a_device_that_is_dead_for_most_of_a_short_run_is_stuck():
     scenario = cell("lte", "500 ms", m={"count": 3, "traffic": periodic("100 ms", 20)})
     summary = summary_of(scenario | {"events": {"off": cut("50 ms", "device-1")}})
     assert summary["traffic"]["m"]["stuck"]["in_flight"] == 4 and not summary["healthy"]
+
+
+def test_a_storm_of_random_access_is_not_put_down_to_the_weak_devices_in_it():
+    storm = {"model": "activation", "window": "50 ms", "bytes": 20}
+    scenario = cell("lte", "1.5 s", m={"count": 1500, "traffic": storm, **IDLE})
+    result = run_inline(scenario, {"radio.positions.device_m": [40, 1200]})
+    assert any("uplink so weak" in note for note in result.summary["notes"])
+    assert result.summary["verdict"][0].startswith("Cause: random access is congested:")
+    assert not any(line.startswith("Cause") for line in result.summary["verdict"][1:])

@@ -17,7 +17,9 @@ from gridtick.recording.summary.failures import Failure, Failures, Outage
 from gridtick.recording.summary.waiting import DOWN, LEAST_STUCK_NS, UP
 from gridtick.scenarios.build.plan import Plan
 
-_WORSE = 2  # our assumption: how many times as much harm as elsewhere points to a cause
+# Our assumptions: the share of a group's harm that a cause must account for, and how many times as
+# frequent as elsewhere that harm must be.
+_MUCH, _WORSE = 1 / 3, 2
 
 
 class Stage(IntEnum):
@@ -116,11 +118,18 @@ class Blame:
 
 
 class Explanation(NamedTuple):
-    """Of most of the harm to a group or class. What the records do not support is empty."""
+    """Of the harm to a group or class. What the records do not support is empty."""
 
     failures: list[Failure]
     weak: list[int]  # the group's devices with weak uplinks
-    stage: Stage | None
+    stages: list[Stage]  # those with much of it
+    mostly: Stage | None
+
+
+def _count(harm: Counter[int], stages: Sequence[int], flag: int = 0) -> int:
+    return sum(
+        count for key, count in harm.items() if key & _STAGE in stages and key & flag == flag
+    )
 
 
 def _met(rows: Rows, outage: Outage) -> Mask:
@@ -194,32 +203,41 @@ class Suspects:
         blame: Ints = stage + _FAILED * exposed + _WEAK * weak
         return blame
 
-    def explain(
-        self, harm: Counter[int], devices: Ints, start_ns: int, stop_ns: int
-    ) -> Explanation:
-        """A cause must account for most of the harm, which must be rarer without it."""
-
-        def count(stages: Sequence[int], flag: int = 0) -> int:
-            return sum(n for x, n in harm.items() if x & _STAGE in stages and x & flag == flag)
-
-        half, failures, by_failures = harm.total() / 2, set[str](), 0
+    def _failures(
+        self, harm: Counter[int], start_ns: int, stop_ns: int
+    ) -> tuple[int, list[Failure]]:
+        """The harm that failures account for, and which they are."""
+        total, found = 0, set[str]()
         for outage, stages in (
             (self.failures.network, [Stage.DOWN]),
             (self.failures.radio, _OF_RADIO),
             (self.failures.control, _OF_CONTROL),
         ):
-            during, length_ns = count(stages, _FAILED), outage.length_ns(start_ns, stop_ns)
-            outside = count(stages) - during
+            during, length_ns = _count(harm, stages, _FAILED), outage.length_ns(start_ns, stop_ns)
+            outside = _count(harm, stages) - during
             if during and during * (stop_ns - start_ns - length_ns) >= _WORSE * outside * length_ns:
-                by_failures += during
-                failures.update(each.name for each in outage.during(0, stop_ns))
+                total += during
+                found.update(each.name for each in outage.during(0, stop_ns))
         known = (*self.failures.network.failures, *self.failures.control.failures)
-        named = sorted((x for x in known if x.name in failures), key=lambda x: x.start_ns)
-        by_weak, weak = count(_OF_RADIO, _WEAK), devices[self.is_weak[devices]].tolist()
-        others = len(devices) - len(weak)
-        worse = by_weak * others >= _WORSE * (count(_OF_RADIO) - by_weak) * len(weak)
+        return total, sorted((x for x in known if x.name in found), key=lambda x: x.start_ns)
+
+    def explain(
+        self, harm: Counter[int], devices: Ints, start_ns: int, stop_ns: int
+    ) -> Explanation:
+        """A cause must account for much of the harm, which must be rarer without it."""
+        total = harm.total()
+        mostly = next((stage for stage in Stage if 2 * _count(harm, [stage]) > total), None)
+        by_failures, failures = self._failures(harm, start_ns, stop_ns)
+        if by_failures > _MUCH * total:
+            harm = Counter({key: count for key, count in harm.items() if not key & _FAILED})
+        weak, by_weak = devices[self.is_weak[devices]].tolist(), 0
+        for stages in ([Stage.ACCESS], [Stage.GRANT, Stage.UPLINK]):
+            own = _count(harm, stages, _WEAK)
+            others = _count(harm, stages) - own
+            by_weak += own * (own * (len(devices) - len(weak)) >= _WORSE * others * len(weak))
         return Explanation(
-            named if by_failures > half else [],
-            weak if by_weak > half and worse else [],
-            next((stage for stage in Stage if count([stage]) > half), None),
+            failures if by_failures > _MUCH * total else [],
+            weak if by_weak > _MUCH * total else [],
+            [stage for stage in Stage if _count(harm, [stage]) > _MUCH * total],
+            mostly,
         )

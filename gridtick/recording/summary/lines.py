@@ -129,25 +129,22 @@ class _Findings:
         why = self.statistics.explain(window, what)
         stretch = self.summary["windows"][window] if window else self.summary
         access = stretch["radio"].get("random_access", {})
-        if why.failures:
-            words = _failed(why.failures)
-        elif why.weak:
-            words = _WEAK
-        elif why.stage == Stage.ACCESS and access["collided"] > access["succeeded"]:
-            words = f"random access is congested{_where(window)}: "
-            words += f"{access['collided']:,} preambles collided."
-        elif why.stage == Stage.BUFFER and (full := links.fullest(stretch, _where(window))):
+        causes = [_failed(why.failures)] if why.failures else []
+        causes += [_WEAK] * bool(why.weak)
+        if Stage.ACCESS in why.stages and access["collided"] > access["succeeded"]:
+            collided = f"{access['collided']:,} preambles collided"
+            causes.append(f"random access is congested{_where(window)}: {collided}.")
+        for words in causes:
+            cause = self.causes.setdefault(words, _Cause(rank, words))
+            cause.of.append(what.removesuffix(" packets"))
+            cause.weak += why.weak * (words == _WEAK)
+        if Stage.BUFFER in why.stages and (full := links.fullest(stretch, _where(window))):
             if stretch["overloaded"] and not full.startswith(links.OVERLOADED):
                 full = f"{links.OVERLOADED}. {full}"
             self._full_link(full, rank)
-            return None
-        else:
-            return (
-                f" They were mostly {STAGE_WORDS[why.stage]}." if why.stage in STAGE_WORDS else ""
-            )
-        cause = self.causes.setdefault(words, _Cause(rank, words))
-        cause.of.append(what.removesuffix(" packets"))
-        cause.weak += why.weak * (words == _WEAK)
+        elif not causes:
+            words = "" if why.mostly is None else STAGE_WORDS.get(why.mostly, "")
+            return words and f" They were mostly {words}."
         return None
 
     def _of_stream(self, what: str, found: list[Finding], rank: Rank) -> None:
