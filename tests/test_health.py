@@ -30,6 +30,12 @@ def test_packets_on_a_long_wire_are_no_backlog(latency):
     assert summary_of(scenario)["verdict"] == FINE
 
 
+def test_nor_are_those_on_a_wire_that_none_has_yet_crossed():
+    far = {"at": "1 s", "do": "change", "target": ["switch-0", "switch-1"], "latency": "5 s"}
+    summary = summary_of(network("2 s", 2, {"a": device(0, periodic("2 ms"))}, {"far": far}))
+    assert summary["traffic"]["a"]["in_flight"] == 500 and summary["verdict"] == FINE
+
+
 def test_nor_are_those_on_a_long_wire_to_a_base_station():
     commands = {"c": {"to": "m", "traffic": periodic("2 ms", 20)}}
     scenario = cell("lte", "2 s", commands, m={})
@@ -236,7 +242,7 @@ def test_a_device_that_is_dead_for_most_of_a_short_run_is_stuck():
 def test_a_storm_of_random_access_is_not_put_down_to_the_weak_devices_in_it():
     storm = {"model": "activation", "window": "50 ms", "bytes": 20}
     scenario = cell("lte", "1.5 s", m={"count": 1500, "traffic": storm, **IDLE})
-    result = run_inline(scenario, {"radio.positions.device_m": [40, 1200]})
+    result = run_inline(scenario, {"radio.positions.device_m": [40, 2000]})
     assert any("uplink so weak" in note for note in result.summary["notes"])
     assert result.summary["verdict"][0].startswith("Cause: random access is congested:")
     assert not any(line.startswith("Cause") for line in result.summary["verdict"][1:])

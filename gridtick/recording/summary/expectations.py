@@ -7,7 +7,7 @@ from gridtick.models.quantiles import too_few
 from gridtick.models.units import MS
 from gridtick.recording.summary.distribution import QUANTILES, Distribution, rank_of
 from gridtick.recording.summary.fates import Summary
-from gridtick.recording.summary.statistics import Scope
+from gridtick.recording.summary.scope import Scope
 from gridtick.scenarios.schema.tables import Bound
 
 

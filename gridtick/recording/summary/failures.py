@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from itertools import product
 from typing import NamedTuple
 
@@ -58,10 +59,11 @@ def _failures(plan: Plan) -> list[Failure]:
 class Failures:
     def __init__(self, plan: Plan) -> None:
         scenario, failures = plan.scenario, _failures(plan)
-        sdn = scenario.sdn
-        control = {*sdn.minds, *(f"controller-{n}" for n in range(sdn.controllers))} if sdn else ()
+        minds = scenario.sdn.minds if scenario.sdn else []
         own = set(scenario.applications) if failures else set()
-        self.control = Outage(x for x in failures if any(end in control for end in x.target))
+        self.control = Outage(
+            x for x in failures if any(e in minds or e.startswith("controller-") for e in x.target)
+        )
         self.own = Outage(x for x in failures if any(e.split("@")[0] in own for e in x.target))
         others = {x.name for x in (*self.control.failures, *self.own.failures)}
         #: Those that can drop a packet outright.
@@ -72,9 +74,11 @@ class Failures:
 
     def _of_radios(self, plan: Plan, failures: Sequence[Failure]) -> list[Failure]:
         targets = {frozenset(each.target) for each in failures}
+        patterns = {end for target in targets for end in target if "*" in end}
         aliases, counts = {"": set[str]()}, Counter[str]()
         for row in plan.layout:
-            aliases[row.name] = {row.name, row.kind, f"{row.kind}-{counts[row.kind]}", "*"}
+            aliases[row.name] = {row.name, row.kind, f"{row.kind}-{counts[row.kind]}"}
+            aliases[row.name].update(x for x in patterns if fnmatchcase(row.name, x))
             counts[row.kind] += 1
         hits = {
             row.name: targets.intersection(

@@ -190,8 +190,8 @@ def _facts(summary: Summary, link_is_told: bool) -> Iterator[Line]:
         yield Line(Rank.FACT, f"One mind took over from the other {times}.")
     stretches = [(None, summary), *summary["windows"].items()]
     full = (links.fullest(stretch, _where(name)) for name, stretch in stretches)
-    if not link_is_told and (words := next(filter(None, full), None)):
-        yield Line(Rank.FACT, words)
+    if not link_is_told and (link := next(filter(None, full), None)):
+        yield Line(Rank.FACT, link)
     grants = summary["radio"].get("grants")
     if grants and grants["late"] > _LATE_SHARE * grants["issued"]:
         share = percent(grants["late"] / grants["issued"], 2)

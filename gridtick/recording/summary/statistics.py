@@ -1,31 +1,30 @@
 """Everything that summary.json and series.json say about the emulated network."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from itertools import pairwise
 
 import numpy as np
 
-from gridtick.actors import metrics
-from gridtick.actors.kernel.records import Metric, Records
+from gridtick.actors.kernel.records import Records
 from gridtick.models.random import Ints
 from gridtick.models.sorting import runs
 from gridtick.models.units import NEVER
 from gridtick.protocol.codec import tag
 from gridtick.recording.ledger import BySource, Rows
 from gridtick.recording.summary import findings, links
-from gridtick.recording.summary.ages import Ages
 from gridtick.recording.summary.batches import Batch
 from gridtick.recording.summary.causes import Explanation, Suspects
-from gridtick.recording.summary.control import CLASSES, LOAD_SCALE, FlowStats, Loads
+from gridtick.recording.summary.control import CLASSES, Loads
 from gridtick.recording.summary.distribution import Distribution
 from gridtick.recording.summary.fates import Summary
 from gridtick.recording.summary.grid.results import GridResults
+from gridtick.recording.summary.scope import Scope
 from gridtick.recording.summary.series import BINS, Curve, Series
-from gridtick.recording.summary.signaling import Signaling, Slices
-from gridtick.recording.summary.traffic import TrafficStats, fairness
+from gridtick.recording.summary.signaling import Slices
+from gridtick.recording.summary.traffic import TrafficStats
 from gridtick.recording.summary.waiting import Waits, stuck_ns
 from gridtick.scenarios.build.plan import Plan
 from gridtick.scenarios.build.radio.air import frame_structure
@@ -36,98 +35,6 @@ SHARES = [*(step / 100 for step in range(99)), *(1 - 10 ** (-step / 10) for step
 # An epoch ends at each window's edge, and each window takes a pass over each batch of rows. So rows
 # are gathered first, or the cost would grow as the square of the number of windows.
 _ROWS_PER_WINDOW, _MOST_ROWS = 1_000, 100_000
-
-
-class Scope:
-    """What was born, or sent, in one stretch of the run."""
-
-    def __init__(
-        self, plan: Plan, tags: Mapping[str, bool], strides: Ints, start_ns: int, stop_ns: int
-    ) -> None:
-        self.start_ns, self.stop_ns = start_ns, stop_ns
-        radio = plan.scenario.radio
-        self.radio, self.sdn = radio is not None, plan.scenario.sdn is not None
-        cellular = radio is not None and radio.timing != "paper"
-        self.occasions_per_s = plan.sr_occasions_per_s if cellular else None
-        settings = strides, (start_ns, stop_ns), plan.macro_devices
-        self.traffic = [TrafficStats(group, *settings) for group in plan.groups]
-        talkers = plan.scenario.talkers
-        self.ages = {name: Ages(plan.pairs, (start_ns, stop_ns)) for name in talkers}
-        self.flows = [FlowStats(start_ns, stop_ns) for _ in CLASSES]
-        self.signaling = Signaling(tags)  # filled in for a summary
-        self.standby = bool(plan.scenario.sdn and plan.scenario.sdn.standby_mind)
-        self.links_at_end: Counter[Metric] = Counter()
-        self.deviation = 0
-        self.held = [0] * (plan.scenario.sdn.controllers if plan.scenario.sdn else 0)
-
-    def present(self, rows: Rows) -> Rows:
-        return rows.where((rows["end_ns"] >= self.start_ns) & (rows["born_ns"] < self.stop_ns))
-
-    def own(self, rows: Rows) -> Rows:
-        """Of those that were present."""
-        return rows.where(rows["born_ns"] >= self.start_ns)
-
-    def absorb(self, other: "Scope") -> None:
-        for stats, more in zip(self.traffic, other.traffic, strict=True):
-            stats.absorb(more)
-        for name, ages in self.ages.items():
-            ages.histories |= other.ages[name].histories
-        self.links_at_end |= other.links_at_end
-
-    def give(self, other: "Scope", theirs: BySource) -> None:
-        for stats, heir in zip(self.traffic, other.traffic, strict=True):
-            stats.outages.give(heir.outages, theirs)
-        for name, ages in self.ages.items():
-            ages.give(other.ages[name], theirs)
-
-    def streams(self) -> dict[str, TrafficStats | FlowStats]:
-        """Each group and then each class, by what a sentence calls it."""
-        return {
-            **{f"{stats.group.name} packets": stats for stats in self.traffic},
-            **{f"{name} Packet-ins": x for name, x in zip(CLASSES, self.flows, strict=True)},
-        }
-
-    def _overload(self) -> list[str]:
-        return [
-            f"{what}: {reason}"
-            for what, stats in self.streams().items()
-            if (reason := stats.backlog.overload(stats.fates))
-        ]
-
-    def summary(self, names: Sequence[str], limits_ns: Sequence[int], zeros: bool) -> Summary:
-        """`limits_ns` has the wait of a stuck packet for each group, and then for each class."""
-        *groups_ns, best_effort_ns, qos_ns = limits_ns
-        traffic = list(zip(self.traffic, groups_ns, strict=True))
-        length_ns = self.stop_ns - self.start_ns
-        wires = links.rows(self.signaling.counts, length_ns)
-        harmful = any(stats.blame.in_buffers(ns) for stats, ns in traffic)
-        overload = self._overload() + links.overload(wires, self.links_at_end, length_ns, harmful)
-        summary: Summary = {
-            "overloaded": bool(overload),
-            "overload": overload,
-            "traffic": {stats.group.name: stats.summary(names, ns, zeros) for stats, ns in traffic},
-            "fairness": fairness(traffic),
-            "radio": {},
-            "control": {},
-            "links": links.summary(wires),
-            "signaling": self.signaling.by_type(zeros),
-            "counts": self.signaling.own_counts(),
-        }
-        for name, ages in self.ages.items():
-            summary["traffic"][name]["age_ms"] = ages.summary()
-        if self.radio:
-            summary["radio"] = self.signaling.radio() | {"sr_occasions_per_s": self.occasions_per_s}
-        if self.sdn:
-            summary["control"] = {
-                "qos": self.flows[1].summary(qos_ns, zeros),
-                "best_effort": self.flows[0].summary(best_effort_ns, zeros),
-                "load_std": self.deviation / (LOAD_SCALE * length_ns),
-                "mean_held": {f"controller-{n}": a / length_ns for n, a in enumerate(self.held)},
-                "balancer": self.signaling.balancer(),
-            }
-            if self.standby:
-                summary["control"]["takeovers"] = self.signaling.counts[metrics.TAKEOVERS]
-        return summary
 
 
 class Statistics:
