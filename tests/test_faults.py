@@ -250,5 +250,5 @@ def test_overload_is_judged_after_the_warm_up_and_in_each_window():
     }
     summary = run_inline("mind-paper", settings).summary
     assert (summary["overloaded"], summary["windows"]["cut"]["overloaded"]) == (False, True)
-    assert "overloaded in window cut" in summary["verdict"][0]
-    assert "A scripted failure may be the cause (cut)." in summary["verdict"]
+    assert summary["verdict"][0] == "Cause: mind failed at 0 s (event cut)."
+    assert any("overloaded in window cut" in line for line in summary["details"])

@@ -24,7 +24,7 @@ EVENTS = [json.loads(line) for line in (RELEASED / "run/events.jsonl").read_byte
 TABLES = ("packets", "flows", "messages", "loads", "learning")
 #: The summary's keys that the released commit did not have.
 ADDED = (
-    r"healthy|(.*\.)?links\..*|.*\.(loss_rate|(lost_or_)?stuck_rate|own)|.*_ms\.(count|unsure)"
+    r"healthy|details|(.*\.)?links\..*|.*\.(loss_rate|(lost_or_)?stuck_rate|own)|.*_ms\.(count|unsure)"
     r"|.*\.(carried_over|starved|stuck|unreachable)\.\w+|.*\.none_arrived_rate"
     r"|(.*\.)?radio\.(grants\.over_limit|(downlink|rlc|random_access)\..*)"
 )

@@ -20,6 +20,8 @@ _SHOWN_ROWS = 40
 
 
 def _rounded(value: float, digits: int) -> str:
+    if 0.5 < value < 1:  # it may be a share, which must not round to all
+        return words.significant(value, digits)
     return f"{value:,.0f}" if abs(value) >= 10**digits - 0.5 else f"{value:.{digits}g}"
 
 

@@ -253,14 +253,12 @@ class Runner:
                 statistics.notes.append(f"What the scheduler's `save` gave is not kept: {error}.")
         statistics.notes += recorder.troubles.notes() + self.driver.notes
         head = {"digest": recorder.digest(), "run": self._about() | recording.costs()}
-        judged = verdict.judge(plan.scenario.expect, head | statistics.summary(zeros=True))
-        troubles = recorder.troubles.in_words()
-        results = {"expect": judged, "troubles": troubles, **statistics.summary()}
-        critical = [group.name for group in plan.groups if group.critical]
-        words = troubles + verdict.in_words(results, plan.scenario, critical)
+        judged = verdict.judge(plan.scenario.expect, head, statistics)
+        results = {"expect": judged, "troubles": recorder.troubles.in_words()}
+        results |= statistics.summary()
         if self.options.histograms:
             write_histograms(self.folder / names.HISTOGRAMS, head | results)
-        self._write_summary("complete", head | {"verdict": words} | results)
+        self._write_summary("complete", head | verdict.in_words(results, statistics) | results)
 
     def remove_scratch(self) -> None:
         """The run is complete, and stays so whatever stops this."""

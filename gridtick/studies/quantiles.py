@@ -17,9 +17,9 @@ from scipy.special import ndtri, stdtrit
 from gridtick.models.quantiles import too_few
 from gridtick.models.random import Floats, Ints
 from gridtick.recording.folder import HISTOGRAMS
+from gridtick.recording.summary.distribution import QUANTILES
 from gridtick.studies.intervals import UPPER
 
-SHARES = {"p50": 0.5, "p99": 0.99, "p999": 0.999}
 _ESTIMATE = pl.Schema({"seeds": pl.UInt32} | dict.fromkeys(("mean", "low", "high"), pl.Float64))
 
 
@@ -81,7 +81,7 @@ def names_among(columns: Sequence[str]) -> list[str]:
         name
         for name in columns
         for key, _, last in [name.removeprefix("expect.").removesuffix(".value").rpartition(".")]
-        if last in SHARES and f"{key}.unsure" in known
+        if last in QUANTILES and f"{key}.unsure" in known
     ]
 
 
@@ -131,5 +131,5 @@ def _of_points(points: pl.DataFrame, root: Path) -> Iterator[tuple[str, Quantile
     ]
     for rows in pl.concat(histograms).partition_by("key"):
         seeds, times, counts = (rows[name].to_numpy() for name in ("seed", "time", "count"))
-        for name, share in SHARES.items():
+        for name, share in QUANTILES.items():
             yield f"{rows['key'][0]}.{name}", pool(seeds, times, counts, share)

@@ -109,13 +109,9 @@ class _Builder:
                 origin.commands.append(source)
 
     def _group(self, stream: Offer, devices: list[int]) -> Group:
-        plan, net = self.plan, self.net
+        plan = self.plan
         sender, receivers = stream.senders[0] if stream.senders else (None, [])
         from_centre = bool(stream.answers) or stream.name in plan.scenario.centre.commands
-        kinds = [net.place(end.id).kind for end in receivers[:1] if end and end.id in net.site_of]
-        plan.holds[len(plan.groups)] = lambda: (
-            plan.barring_ns.get(stream.name, 0) + sum(plan.paging_ns.get(x, 0) for x in kinds)
-        )
         about = stream.name, stream.table.deadline, devices, from_centre
         wired = devices if isinstance(sender, WiredDevice) else ()
         return Group(*about, wired, len(receivers) > 1, critical=stream.table.critical)

@@ -6,7 +6,7 @@ from typing import final
 
 from gridtick.actors import metrics
 from gridtick.actors.kernel.context import Context
-from gridtick.actors.kernel.records import Outcome
+from gridtick.actors.kernel.records import Metric, Outcome
 from gridtick.actors.radio.cellular.bearer import DownlinkBearer
 from gridtick.actors.radio.cellular.paging import Pager
 from gridtick.actors.radio.cellular.rlc import SentBlock
@@ -16,6 +16,7 @@ from gridtick.models.radio.lte import needed_db, outer_loop
 from gridtick.models.radio.scheduling import Scheduler
 from gridtick.models.radio.settings import MacSettings
 from gridtick.models.random import scalar_stream
+from gridtick.models.units import NEVER
 from gridtick.protocol.packets import Packet
 from gridtick.protocol.radio import DownlinkFeedback, Header
 from gridtick.protocol.stamps import stamp
@@ -248,6 +249,10 @@ class HarqDownlink(DownlinkSender):
 
     def finish(self) -> None:
         super().finish()
+        for bearer in self.bearers:
+            if bearer.paging_ns != NEVER:
+                paged = Metric(metrics.PAGED, str(bearer.connection.grants.receiver))
+                self.context.sample(paged, self.context.now())
         for waiting in self.arriving:
             if waiting.packet is not None:
                 self.context.end_packet(waiting.packet, Outcome.IN_FLIGHT)

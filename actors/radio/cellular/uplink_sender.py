@@ -5,7 +5,7 @@ from typing import Any
 
 from gridtick.actors import metrics
 from gridtick.actors.kernel.context import Link
-from gridtick.actors.kernel.records import Outcome
+from gridtick.actors.kernel.records import Metric, Outcome
 from gridtick.actors.radio.cellular.random_access import CONNECTED, FAILED, RandomAccess
 from gridtick.actors.radio.cellular.rlc import RlcSender, SentBlock
 from gridtick.actors.radio.stamping import Stamper
@@ -236,6 +236,15 @@ class HarqSender(UplinkSender):
             self._go_idle(now)
             if self.rlc.held():
                 self.quiet_ns = now + self.bsr_retry_ns
+
+    def finish(self, now: int) -> None:
+        super().finish(now)
+        access = self.access
+        passed_ns: int = now if access.step == "barred" else access.passed_ns
+        if access.step and passed_ns > access.began_ns:
+            barred = Metric(metrics.BARRED, str(self.context.id))
+            self.context.sample(barred, access.began_ns)
+            self.context.sample(barred, passed_ns)
 
     def _stamp_access(self, answered_ns: int, now: int) -> None:
         began_ns, passed_ns = self.access.began_ns, self.access.passed_ns

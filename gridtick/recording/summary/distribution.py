@@ -11,6 +11,7 @@ import numpy as np
 from gridtick.models.quantiles import too_few
 from gridtick.models.random import Ints
 from gridtick.models.sorting import runs
+from gridtick.recording.histograms import Binned
 
 _DIGITS = 4
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
@@ -89,10 +90,11 @@ class Distribution:
         if not self.count:
             return dict.fromkeys(("mean", *QUANTILES, "max")) | {"count": 0, "unsure": []}
         quantiles = zip(QUANTILES, self.quantiles_ns(list(QUANTILES.values())), strict=True)
-        return {
+        figures = {
             "mean": self.total / (self.count * unit_ns),
             **{name: time_ns / unit_ns for name, time_ns in quantiles},
             "max": self.max / unit_ns,
             "count": self.count,
             "unsure": [name for name, share in QUANTILES.items() if too_few(share, self.count)],
         }
+        return Binned(figures, np.minimum(self.values, self.max) / unit_ns, self.counts)

@@ -11,7 +11,7 @@ from jinja2 import Environment, StrictUndefined
 
 from gridtick.actors.hosting.cluster import check_kept
 from gridtick.actors.hosting.embedded import embedded_ray
-from gridtick.figures.words import UNSURE
+from gridtick.figures.words import UNSURE, percent
 from gridtick.models.errors import InputError, RunError
 from gridtick.recording.files import atomic, write_csv, write_json
 from gridtick.running.runner import Progress, silent
@@ -64,7 +64,11 @@ def _loss(findings: Findings) -> str:
     worst: dict[str, dict[str, Any]] = {}
     for row in sorted(rows, key=lambda row: row["mean"], reverse=True):
         worst.setdefault(f"{row['metric'].removesuffix(' (%)')} under {row['scheme']}", row)
-    lost = [f"{name}, {x['mean']:.3g}% ({x['figure']})" for name, x in worst.items() if x["mean"]]
+    lost = [
+        f"{name}, {percent(x['mean'] / 100, 3)} ({x['figure']})"
+        for name, x in worst.items()
+        if x["mean"]
+    ]
     if not lost:
         return "Nothing was lost behind any delay in these checks."
     return f"A delay leaves out what was lost. At each one's worst point: {'; '.join(lost)}."

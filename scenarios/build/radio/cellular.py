@@ -1,7 +1,7 @@
 """Builds a cell's links under LTE and NR."""
 
 from collections.abc import Sequence
-from math import ceil, log, log10
+from math import log10
 from typing import cast
 
 from gridtick.actors.radio.cellular.bearer import Connection, DownlinkBearer, HarqBearer
@@ -29,16 +29,9 @@ from gridtick.scenarios.build.radio.links import Linker
 from gridtick.scenarios.build.radio.recipe import Habits, Recipe
 from gridtick.scenarios.build.radio.tree import RadioNetwork
 from gridtick.scenarios.checking import listed
-from gridtick.scenarios.schema.radio import Radio
 from gridtick.scenarios.schema.tables import SignalName
 
 _SMALL_CELL = Habits(False, NEVER, False, False)
-
-
-def _barring_ns(radio: Radio) -> int:
-    """Within this, barring has let all but one device in a million try."""
-    factor, time_ns = radio.random_access.barring_factor, radio.random_access.barring_time
-    return ceil(1.3 * time_ns * log(1e-6) / log(1 - factor)) if 1e-9 < factor < 1 else 0
 
 
 class CellularLinker(Linker):
@@ -164,10 +157,7 @@ class CellularLinker(Linker):
     def conclude(self, plan: Plan, net: RadioNetwork, findings: Sequence[Findings]) -> list[str]:
         radio, occasions = self.radio, self.mac.sr_occasions
         notes = super().conclude(plan, net, findings)
-        for name, habits in self.habits.items():
-            if any(device.id in plan.sleepers for device in net.devices[name][:1]):
-                plan.paging_ns[name] = radio.paging.cycle
-                plan.barring_ns[name] = _barring_ns(radio) * habits.barrable
+        for name in self.habits:
             notes += weak.notes(self.recipe, self.frame, plan, net, name)
         for key, asked_ns, used_ns in (
             ("sr_period", radio.sr_period, occasions.period_ns),

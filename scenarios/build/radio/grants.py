@@ -1,7 +1,7 @@
 """Finds each configured grant its slots and groups, or says that they do not fit."""
 
 from collections import Counter
-from math import lcm
+from math import ceil, lcm
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +98,7 @@ def _no_room(
     others = ", and its other users need some" * (len(wants) < len(cell.users))
     return InputError(
         f"radio.devices.{name}.access: the configured grants ({held}) do not fit the carrier of "
-        f"{cell.name}. They need {share:.0%} of it, in whole groups{others}. The widest is "
+        f"{cell.name}. They need {ceil(100 * share - 1e-9)}% of it, in whole groups{others}. The widest is "
         f"{widest.name}'s, with {counts[widest.user]} of {cell.groups} groups; its SNR on one "
         f"is {round(widest.snr_db)} dB. Lengthen "
         "`grant_period`, lower `grant_bytes`, or widen radio.channel.bandwidth_mhz"

@@ -49,11 +49,13 @@ def notes(
     place = site.places[weak[0]]
     station = next(id for id, own in site.children.items() if any(x.id == weak[0] for x in own))
     parent = site.places[station]
-    return [
+    note = (
         f"{len(weak):,} of {len(devices):,} {name} devices have an uplink so weak that it slows "
         f"their packets, however empty the cell. The weakest, {place.name}, is "
         f"{dist(place.xy_m, parent.xy_m):,.0f} m from {parent.name}, with an SNR of "
         f"{round(snrs_db[weak[0]])} dB on one of the carrier's {radio.groups} groups: it can send "
         f"{most_kbps:,} kbit/s at most, and offers {float(f'{offered_bytes / 125:.3g}'):,g}. "
         "See radio.positions and radio.channel."
-    ]
+    )
+    plan.weak[note] = weak
+    return [note]
