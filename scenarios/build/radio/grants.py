@@ -98,8 +98,8 @@ def _no_room(
     others = ", and its other users need some" * (len(wants) < len(cell.users))
     return InputError(
         f"radio.devices.{name}.access: the configured grants ({held}) do not fit the carrier of "
-        f"{cell.name}. They need {ceil(100 * share - 1e-9)}% of it, in whole groups{others}. The widest is "
-        f"{widest.name}'s, with {counts[widest.user]} of {cell.groups} groups; its SNR on one "
-        f"is {round(widest.snr_db)} dB. Lengthen "
+        f"{cell.name}. They need {ceil(100 * share - 1e-9)}% of it, in whole groups{others}. "
+        f"The widest is {widest.name}'s, with {counts[widest.user]} of {cell.groups} groups; "
+        f"its SNR on one is {round(widest.snr_db)} dB. Lengthen "
         "`grant_period`, lower `grant_bytes`, or widen radio.channel.bandwidth_mhz"
     )
