@@ -9,7 +9,7 @@ ALWAYS = (
     *("openflow_failed", "openflow_reconnected", "openflow_ignored"),
     *("openflow_refused", "openflow_removed", "openflow_role"),
     *("islanded", "synchronising", "reconnected", "switched", "load_switched"),
-    *("inverter_tripped", "island_dead", "grid_diverged"),
+    *("inverter_tripped", "island_dead", "voltage_collapsed", "grid_diverged"),
 )
 #: Only when its [log] asks.
 DETAILS = ("born", "decision", "grant_wasted", "harq", "hold", "drop", "delivered")

@@ -112,3 +112,23 @@ def far_voltage(load=LOAD):
     for _ in range(50):
         voltage = 1 - LINE * (load / voltage).conjugate()
     return voltage
+
+
+def two_buses_with(pp, folder, *loads):
+    """As TWO_BUSES, with these loads. Each is a power, and its percent of current and impedance."""
+    net = pp.create_empty_network(f_hz=60)
+    pp.create_buses(net, 2, 1, index=[1, 2])
+    pp.create_ext_grid(net, 1)
+    pp.create_line_from_parameters(net, 1, 2, 1, LINE.real, LINE.imag, 0, 1)
+    for power, current, impedance in loads:
+        shares = {"i": current, "z": impedance}
+        keys = {f"const_{k}_{x}_percent": share for k, share in shares.items() for x in "pq"}
+        pp.create_load(net, 2, power.real, power.imag, **keys)
+    pp.to_json(net, str(folder / "two.json"))
+    return folder / "two.json"
+
+
+def nose(power, impedance=LINE, source_pu=1):
+    """The higher voltage at which a constant power can be drawn through an impedance."""
+    half = source_pu**2 / 2 - (power * impedance.conjugate()).real
+    return (half + (half**2 - abs(power * impedance) ** 2) ** 0.5) ** 0.5

@@ -11,12 +11,13 @@ from grids import (
     bus_voltages,
     emulate,
     event,
-    far_voltage,
     feeder,
     network,
+    nose,
     phasors,
     scenario,
     solved,
+    two_buses_with,
 )
 from pytest import approx
 from support import MS
@@ -52,19 +53,10 @@ def test_it_starts_at_pandapowers_flow_and_stays(pp, name, bus, keys):
     assert not run.events and not run.grid["unserved_w"].any() and not run.grid["islanded"].any()
 
 
-def with_impedance_loads(pp, net):
-    for load in solved(pp, net).load.itertuples():
-        power = np.array([load.p_mw, load.q_mvar]) / net.res_bus.vm_pu[load.bus] ** 2
-        pp.create_shunt(net, load.bus, p_mw=power[0], q_mvar=power[1])
-    net.load["in_service"] = False
-    return net
-
-
-def test_after_switching_it_agrees_with_pandapower_on_impedance_loads(pp):
+def test_after_switching_it_agrees_with_pandapower(pp):
     """One line is open at one end until it closes, and a source keeps its power throughout."""
     net = network("create_cigre_network_mv")
     pp.create_sgen(net, 9, 1.0)
-    with_impedance_loads(pp, net)
     net.switch.loc[(net.switch.et == "l") & (net.switch.element == 14), "closed"] = True
     net.line.loc[1, "in_service"] = False
     events = event(10, "restore", "line-14"), event(20, "fail", "cut")
@@ -97,11 +89,16 @@ def test_the_bands_are_the_papers_at_60_hz_and_in_proportion_at_50():
 # Droop
 
 
-def test_a_lone_inverters_frequency_falls_as_its_filter_fills(two_buses):
+@pytest.fixture
+def impedance(pp, tmp_path):
+    return two_buses_with(pp, tmp_path, (LOAD, 0, 100))
+
+
+def test_a_lone_inverters_frequency_falls_as_its_filter_fills(impedance):
     """Its inner voltage is fixed, so it feeds a constant power into a voltage divider."""
     lone = {"bus": 1, "rating_mw": 2, "droop": 0.02, "voltage_droop": 0, "power_filter": "80 ms"}
-    run = emulate(scenario(600, ISLAND, network=two_buses, inverters={"lone": lone}))
-    load = abs(far_voltage()) ** 2 / LOAD.conjugate()
+    run = emulate(scenario(600, ISLAND, network=impedance, inverters={"lone": lone}))
+    load = 1 / LOAD.conjugate()
     current = abs(1 / (0.15j / 2 + LINE + load))
     power_mw = current**2 * (LINE + load).real
     expected = 60 * (1 - 0.02 * power_mw / 2 * (1 - np.exp(-np.arange(500) / 80)))
@@ -112,10 +109,10 @@ def test_a_lone_inverters_frequency_falls_as_its_filter_fills(two_buses):
     assert run.log("islanded") == [{"ms": 100, "by": "mains", "buses": 2, "inverters": ["lone"]}]
 
 
-def test_voltage_droops_with_reactive_power(two_buses):
+def test_voltage_droops_with_reactive_power(impedance):
     lone = {"bus": 1, "rating_mw": 2, "voltage_droop": 0.1}
-    run = emulate(scenario(1200, ISLAND, network=two_buses, inverters={"lone": lone}))
-    outside = LINE + abs(far_voltage()) ** 2 / LOAD.conjugate()
+    run = emulate(scenario(1200, ISLAND, network=impedance, inverters={"lone": lone}))
+    outside = LINE + 1 / LOAD.conjugate()
     mvar_at_1_pu = outside.imag / abs(0.15j / 2 + outside) ** 2
     inner = max(np.roots([0.1 / 2 * mvar_at_1_pu, 1, -1]))  # E = 1 - droop Q(E) / S
     assert run.inverters["lone"]["reactive_var"][-1] == approx(mvar_at_1_pu * inner**2, abs=ROW)
@@ -155,7 +152,7 @@ def test_a_step_of_load_scales_what_it_started_with():
     steps = [29, 30, 40, 41, 50, 60]  # those loads are of 0.84 and 0.1 MW
     assert run.grid["unserved_w"][steps] == approx([0, 1.68, 1.68, 1.78, 0.47, 0.05])
     assert run.grid["critical_unserved_w"][steps] == approx([0, 1.68, 1.68, 1.68, 0.42, 0])
-    assert run.grid["served_w"][10] == approx(3.715 + 1.68, rel=0.04)  # less, as voltage sags
+    assert run.grid["served_w"][10] == approx(3.715 + 1.68)
     assert run.log("load_switched")[0] == (
         {"ms": 30, "load": "clinic", "closed": False, "demand_mw": 1.68, "critical": True}
     )
@@ -168,7 +165,7 @@ def test_a_step_of_load_scales_what_it_started_with():
 def test_overloads_cascade_to_a_dead_island_which_an_inverter_can_start_again():
     events = ISLAND, event(1500, "change", "loads", scale=0.2), event(1600, "restore", "north")
     settings = {"grid.inverters.south.overload": 1.0, "grid.inverters.north.overload": 1.7}
-    tree = feeder(2000, *events, ratings=(0.7, 0.7), each={"overload_time": "200 ms"})
+    tree = feeder(2000, *events, ratings=(1, 1), each={"overload_time": "200 ms"})
     run = emulate(tree, settings)
     first, second = run.log("inverter_tripped")
     assert (first["inverter"], second["inverter"]) == ("south", "north")
@@ -188,10 +185,12 @@ def test_overloads_cascade_to_a_dead_island_which_an_inverter_can_start_again():
 
 def test_an_overload_trips_after_its_time_unless_it_ends_first(two_buses):
     lone = {"bus": 1, "rating_mw": 0.7, "voltage_droop": 0, "overload_time": "300 ms"}
-    outside = LINE + abs(far_voltage()) ** 2 / LOAD.conjugate()
     keys = {"network": two_buses, "inverters": {"lone": lone}}
     (trip,) = emulate(scenario(1000, ISLAND, **keys)).log("inverter_tripped")
-    assert (trip["ms"], trip["loading"]) == (400, round(1 / abs(0.15j / 0.7 + outside) / 0.7, 3))
+    assert (trip["ms"], trip["loading"]) == (
+        400,
+        round(abs(LOAD) / nose(LOAD, 0.15j / 0.7 + LINE) / 0.7, 3),
+    )
     pause = event(350, "change", "loads", scale=0.5), event(500, "change", "loads", scale=1)
     (later,) = emulate(scenario(1000, ISLAND, *pause, **keys)).log("inverter_tripped")
     assert later["ms"] == 800

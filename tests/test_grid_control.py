@@ -130,7 +130,7 @@ LOADS = {  # with their demands, from the feeder's table
 
 
 def short_of_power(one_way_ms=1.0, events=None, duration="2 s", scale=0.85, **shedding):
-    """At nominal voltage, its load would be 4.4 MVA, on 4 MVA of inverters."""
+    """Its load is 3.7 MVA: too much current for 4 MVA of inverters that sag."""
     table = {"control": "central"} | shedding
     scenario = feeder(duration, one_way_ms, events, load_scale=scale, loads=LOADS, shedding=table)
     return run_inline(scenario)
@@ -187,7 +187,7 @@ def test_a_lost_report_and_a_lost_command_are_repeated():
 
 def test_shedding_that_comes_too_late_loses_the_island():
     early, late = (
-        short_of_power(ms, {"storm": cut("1.1 s", "mains")}, "3 s", 1.6, preinstalled=True)
+        short_of_power(ms, {"storm": cut("1.1 s", "mains")}, "3 s", 1.15, preinstalled=True)
         for ms in (200, 400)  # each way, where an overload trips in 0.5 s
     )
     assert early.summary["grid"]["final_state"] == "islanded"

@@ -105,7 +105,7 @@ def test_sensors_tell_an_island_and_a_dead_bus():
     assert falling["end"].frequency_hz == approx(np.average(each_hz, weights=[1.5, 1, 0.5]))
     end = late["end"]
     assert (end.frequency_hz, end.voltage_pu, end.power_mw, end.closed, end.live) == (0, 0, 0, 1, 0)
-    assert late["both"].live and 0.03 < late["both"].power_mw < 0.045
+    assert late["both"].live and late["both"].power_mw == approx(0.045)
 
 
 def test_actuators_act_from_the_step_after_their_wire(two_buses):
@@ -144,7 +144,7 @@ def test_readings_leave_out_the_synchronisers_bias():
     assert abs(true["frequency"][139] - true["frequency"][99]) > 0.1
     assert true["voltage"][139] - true["voltage"][99] > 0.03
     assert steered.frequency_hz == approx(60 - 0.6 * steered.power_mw / 1.5, abs=1e-3)
-    assert steered.voltage_pu == approx(before.voltage_pu, abs=0.01)  # the load rises with it
+    assert steered.voltage_pu == approx(before.voltage_pu, abs=0.01)
 
 
 def test_a_source_that_its_line_cannot_carry_is_stopped(two_buses):
@@ -240,7 +240,7 @@ def test_a_group_of_one_device_can_host_equipment_and_needs_no_traffic():
 def test_the_pages_examples_run():
     (text, more), (code,) = blocks("docs/grid.md", "toml"), blocks("docs/grid.md", "python")
     run = emulate(tomllib.loads(text))
-    assert round(run.grid["frequency_mean"][1999], 2) == 59.64 and not run.grid["islanded"][-1]
+    assert round(run.grid["frequency_mean"][1999], 2) == 59.55 and not run.grid["islanded"][-1]
     names = {"__name__": __name__}
     exec(code, names)
     tree = tomllib.loads(text + more)
@@ -262,7 +262,7 @@ def stormy():
 def test_pickling_at_any_moment_changes_no_bit():
     whole = emulate(stormy())
     parts = emulate(stormy(), pickled_at=[0, 100 * MS, 133 * MS + 7, 340 * MS, 599 * MS])
-    assert whole.system.dynamics.ports.tobytes() == parts.system.dynamics.ports.tobytes()
+    assert whole.system.dynamics.voltages.tobytes() == parts.system.dynamics.voltages.tobytes()
     assert all((whole.grid[key] == parts.grid[key]).all() for key in whole.grid)
     assert whole.events == parts.events
     assert b"panda" not in pickle.dumps(whole.plan.world)  # a host needs no pandapower

@@ -87,8 +87,9 @@ def test_energy_not_served_is_load_times_time(blackout):
         grid = scopes[name]["grid"]
         assert grid["unserved_kwh"] == kwh(LOAD_MW, dead_s)
         assert grid["critical_unserved_kwh"] == kwh(HOSPITAL_MW, dead_s)
-        for key in ("dead", "outside_band", "frequency_outside", "voltage_outside"):
+        for key in ("dead", "outside_band", "voltage_outside"):
             assert grid[f"{key}_ms"] == pytest.approx(1000 * dead_s)
+        assert grid["frequency_outside_ms"] == grid["live_voltage_outside_ms"] == 0
     assert blackout.summary["grid"]["unserved_share"] == pytest.approx(0.5)
 
 
@@ -101,7 +102,7 @@ def test_a_dead_grid_does_not_look_good(blackout):
     assert dark["frequency_hz"] == dark["voltage_pu"] == {"min": None, "max": None, "mean": None}
     assert [each["met"] for each in summary["expect"].values()] == [False, True, True, False]
     assert not summary["healthy"] and summary["windows"]["before"]["healthy"]
-    assert summary["verdict"][0].startswith("The grid went dead: up to 33 buses were dead for 200")
+    assert summary["verdict"][0].startswith("The whole grid was dead from 0.1 s, for 200 ms")
     assert "min is 60 (min 59.3), and buses were dead for 200 ms" in said(blackout)
     assert "network" not in said(blackout)
 
@@ -195,7 +196,7 @@ def test_a_trip_is_named_and_a_users_line_is_no_trip(tmp_path):
     grid = result.summary["grid"]
     assert (grid["trips"], grid["tripped"], grid["final_state"]) == (1, ["north"], "dead")
     assert result.summary["windows"]["a"]["grid"]["trips"] == 0
-    assert "An inverter tripped: north." in result.summary["verdict"]
+    assert "inverter tripped on overload: north." in result.summary["verdict"][0]
     assert result.inverters.tail(1).select("frequency_hz", "power_mw").row(0) == (None, 0)
 
 

@@ -58,7 +58,7 @@ class GridAgent(Agent):
 
     def finish(self, now: int) -> None:
         self._catch_up(now)
-        self.system.dynamics.end_span(self.system.reduction)
+        self.system.dynamics.end_span()
         self._record()
 
     def _catch_up(self, now: int) -> None:

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from math import inf
 
-import numpy as np
-
+from gridtick.models.grid import loads
 from gridtick.models.grid.network import MAINS
-from gridtick.models.grid.reduction import DEAD
 from gridtick.models.grid.system import PowerSystem
+from gridtick.models.grid.topology import DEAD
 from gridtick.protocol.grid import Reading
 
 
@@ -17,12 +16,12 @@ def read(system: PowerSystem, names: Iterable[str], now: int) -> dict[str, Readi
     A real synchroniser moves secondary control's reference. This has the same effect, and a
     controller that saw the bias would cancel it.
     """
-    network, dynamics, reduction = system.network, system.dynamics, system.reduction
+    network, dynamics, topology = system.network, system.dynamics, system.topology
     circuit = network.circuit
-    phasors = system.voltages()
-    voltages, islands = phasors.tolist(), reduction.island.tolist()
+    voltages, islands = dynamics.voltages.tolist(), topology.island.tolist()
+    drawn: list[complex] = []  # by each of the circuit's loads
     outputs, biases = dynamics.outputs.tolist(), dynamics.biases.tolist()
-    deviations_hz = dynamics.deviations_hz(reduction, biased=False)
+    deviations_hz = dynamics.deviations_hz(biased=False)
     readings = {}
     for name in names:
         switch, closed = system.switches[name], system.is_closed(name)
@@ -34,13 +33,16 @@ def read(system: PowerSystem, names: Iterable[str], now: int) -> dict[str, Readi
                 own_hz, bias_pu = outputs[place][0] - biases[place][0], biases[place][1]
         elif switch.kind == "source":
             node = network.sources[place].node
-            power = voltages[node] * dynamics.ports.item(len(outputs) + place).conjugate()
+            power = voltages[node] * dynamics.source_currents.item(place).conjugate()
         elif switch.kind == "load":
-            node, power = _load(reduction.load_parts[place], voltages)
+            if not drawn:
+                sizes_pu = abs(dynamics.voltages[circuit.load_nodes])
+                drawn = loads.drawn(topology.load_parts, sizes_pu).tolist()
+            members = network.loads[place].members
+            node = _lowest([circuit.load_nodes.item(x) for x in members], voltages)
+            power = sum([drawn[x] for x in members], 0j)
         elif name == MAINS:
-            node = circuit.mains_nodes.item(0)
-            currents = np.vecdot(dynamics.ports, reduction.to_mains_currents)  # conjugated
-            power = sum((phasors[reduction.mains_nodes] * currents).tolist(), 0j)
+            node, power = circuit.mains_nodes.item(0), dynamics.mains_power() if closed else 0j
         else:
             node, other = circuit.ends[place].tolist()
             own, across = circuit.admittances[place, :2].tolist()
@@ -57,12 +59,6 @@ def read(system: PowerSystem, names: Iterable[str], now: int) -> dict[str, Readi
     return readings
 
 
-def _load(parts: list[tuple[int, complex]], voltages: list[complex]) -> tuple[int, complex]:
-    """The lowest of its live nodes, and its power."""
-    lowest, lowest_pu, power = parts[0][0], inf, 0j
-    for node, power_at_1_pu in parts:
-        size_pu = abs(voltages[node])
-        power += power_at_1_pu * (size_pu * size_pu)
-        if 0 < size_pu < lowest_pu:
-            lowest, lowest_pu = node, size_pu
-    return lowest, power
+def _lowest(nodes: list[int], voltages: list[complex]) -> int:
+    """Of those that are live, if any is."""
+    return min(nodes, key=lambda node: abs(voltages[node]) or inf)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gridtick.actors.grid.rows import GRID_COLUMNS, INVERTER_COLUMNS, NOTHING
+from gridtick.models.grid import loads
 from gridtick.models.grid.dynamics import Span
 from gridtick.models.grid.network import Floats, Network
-from gridtick.models.grid.reduction import DEAD
 
 _MILLION = 1e6
 _LARGEST = 1e15  # so that even a diverging model's rows fit in 64 bits
@@ -23,35 +23,29 @@ class Tracer:
 
     def rows(self, span: Span) -> tuple[bytes, bytes]:
         """Of GRID, and of INVERTERS."""
-        circuit, reduction = self.circuit, span.reduction
-        steps = span.first_step + np.arange(len(span.ports))
-        voltages = reduction.voltages(span.ports)
-        sizes = abs(voltages)
-        currents = np.vecdot(span.ports[:, None], reduction.to_currents)  # conjugated
-        powers = voltages[:, reduction.inverter_nodes] * currents
+        circuit, topology = self.circuit, span.topology
+        steps = span.first_step + np.arange(len(span.voltages))
+        sizes, powers, live_buses = abs(span.voltages), span.powers, topology.live_buses
         frequencies = circuit.nominal_hz + span.deviations_hz
-        live_buses = circuit.bus_nodes[reduction.island[circuit.bus_nodes] != DEAD]
-        mains = np.full((len(steps), int(reduction.has_mains)), circuit.nominal_hz)
-        unserved_mw = reduction.demand_mw * ~reduction.served
-        drawn_mw = sizes[:, circuit.load_nodes] ** 2 * np.maximum(
-            reduction.load_admittances.real, 0
-        )
+        mains = np.full((len(steps), int(topology.has_mains)), circuit.nominal_hz)
+        unserved_mw = topology.demand_mw * ~topology.served
+        drawn_mw = loads.drawn(topology.consumed_parts, sizes)
         loadings = (powers.real - span.set_mw) / self.ratings_mw
-        spreads = [np.ptp(loadings[:, members], axis=1) for members in reduction.members.values()]
+        spreads = [np.ptp(loadings[:, members], axis=1) for members in topology.members.values()]
         grid = _table(
             GRID_COLUMNS,
             time_ns=steps * self.step_ns,
-            **_spread("frequency", np.hstack([frequencies[:, reduction.running], mains])),
+            **_spread("frequency", np.hstack([frequencies[:, topology.running], mains])),
             **_spread("voltage", sizes[:, live_buses]),
             dead_buses=len(circuit.bus_nodes) - len(live_buses),
-            islanded=reduction.islanded,
+            islanded=topology.islanded,
             served_w=_millionths(drawn_mw.sum(axis=1)),
             unserved_w=_millionths(unserved_mw.sum()),
             critical_unserved_w=_millionths(unserved_mw[self.critical].sum()),
             sharing_error_ppm=_millionths(np.max(spreads, axis=0)) if spreads else 0,
         )
-        kept, running = steps % self.inverter_steps == 0, reduction.running
-        terminals = sizes[kept][:, reduction.inverter_nodes]
+        kept, running = steps % self.inverter_steps == 0, topology.running
+        terminals = sizes[kept][:, topology.inverter_nodes]
         inverters = _table(
             INVERTER_COLUMNS,
             time_ns=steps[kept, None] * self.step_ns,

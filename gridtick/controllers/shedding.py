@@ -5,6 +5,7 @@ from typing import Any
 import gridtick
 
 POLL_NS = 10 * gridtick.MS
+SAGGED_PU = 0.95  # the foot of the usual band
 
 
 class EquipmentState(gridtick.Message):
@@ -32,9 +33,9 @@ class SwitchLoads(gridtick.Message):
     closed: dict[str, bool]
 
 
-def at_nominal(power: complex, voltage_pu: float) -> complex:
-    """An overloaded island sags, and its loads then draw less than they need."""
-    return power / min(1.0, voltage_pu) ** 2
+def demand_of(power: complex, voltage_pu: float, known: complex) -> complex:
+    """In a sag, some kinds of load draw less than they need, so what was known of it holds."""
+    return max(power, known, key=abs) if voltage_pu < SAGGED_PU else power
 
 
 class Reporter(gridtick.Agent):
@@ -97,7 +98,8 @@ class Shedder(gridtick.Agent):
 
     messages = (SwitchLoads,)
     order: list[str]
-    loading: float = 1.0  # the share of the inverters' ratings that it plans to use
+    loading: float = 1.0  # the share of the inverters' rated current that it plans to use
+    sag_pu: float = 0.2  # how far the inverters' voltage falls, for their rating in reactive power
     retry: gridtick.Period = 50 * gridtick.MS
     patience: gridtick.Period = 300 * gridtick.MS  # before it takes a command to have failed
 
@@ -117,12 +119,12 @@ class Shedder(gridtick.Agent):
         for x in message.equipment:
             self.states[x.name] = x
             if x.kind == "load" and x.closed and x.voltage_pu:
-                self.demands[x.name] = at_nominal(x.power, x.voltage_pu)
+                self.demands[x.name] = demand_of(x.power, x.voltage_pu, self.demands.get(x.name, 0))
         together = all(report.time_ns == message.time_ns for report in self.reports.values())
         if together and len(self.reports) == len(self.peers):
             signed = (-x.power if x.kind == "load" else x.power for x in self.states.values())
             if live := [x.voltage_pu for x in self.states.values() if x.voltage_pu]:
-                self.unseen = at_nominal(sum(signed, 0j), sum(live) / len(live))
+                self.unseen = demand_of(sum(signed, 0j), sum(live) / len(live), self.unseen)
         if "mains" in self.states and self.decide(now):
             self.command(now)
 
@@ -133,7 +135,7 @@ class Shedder(gridtick.Agent):
             self.wanted = dict.fromkeys(self.wanted, True)
             return self.wanted != before
         running = [x for x in self.states.values() if x.closed]
-        limit_mva = self.loading * sum(x.rating_mw for x in running if x.kind == "inverter")
+        rating_mva = sum(x.rating_mw for x in running if x.kind == "inverter")
         served = {
             x.name: self.demands.get(x.name, 0j)
             for x in self.states.values()
@@ -142,11 +144,16 @@ class Shedder(gridtick.Agent):
         demand = self.unseen + sum(served.values())
         demand -= sum(x.power for x in running if x.kind == "source")
         for name in self.order:
-            short = abs(demand) > limit_mva and abs(demand - served.get(name, 0)) < abs(demand)
+            helps = abs(demand - served.get(name, 0)) < abs(demand)
+            short = helps and not self.fits(demand, rating_mva)
             if short and self.wanted.get(name, True) and not self.states[name].critical:
                 self.wanted[name], self.shed_ns[name] = False, now
                 demand -= served[name]
         return self.wanted != before
+
+    def fits(self, demand: complex, rating_mva: float) -> bool:
+        """Inverters trip on current, and a constant power draws more of it in a sag."""
+        return abs(demand) <= self.loading * (rating_mva - self.sag_pu * max(0.0, demand.imag))
 
     def draws(self, now: int, load: EquipmentState) -> bool:
         """A load that it has shed counts as off, unless its device has long failed to say so."""

@@ -1,4 +1,4 @@
-"""Steps the inverters' droop control and the sources' currents on a reduced network."""
+"""Steps the inverters' droop control, and the currents of the loads and the sources."""
 
 from cmath import rect
 from math import tau
@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridtick.models.grid.equations import Equations
 from gridtick.models.grid.network import Flags, Floats, Inverter, Network, Phasors
-from gridtick.models.grid.reduction import Reduction
+from gridtick.models.grid.topology import Topology
 from gridtick.models.units import SECOND
 
 #: Our assumptions. Past the first two, a phasor model means nothing, and it has diverged.
@@ -16,14 +17,17 @@ VOLTAGE_REACH_PU = 0.7
 SOURCE_KNEE_PU = 0.7  # under this voltage, a source's current falls with it
 
 _SPAN_STEPS = 200
+_MOST_SOLVES = 100  # at a switching
+_SETTLED_PU = 1e-8
 
 
 class Span(NamedTuple):
     """Steps in a row on one network. The arrays have a row for each."""
 
     first_step: int
-    reduction: Reduction
-    ports: Phasors
+    topology: Topology
+    voltages: Phasors  # of each node
+    powers: Phasors  # of each inverter
     deviations_hz: Floats  # of each inverter, from the nominal frequency
     set_mw: Floats
 
@@ -39,23 +43,24 @@ def follows(inverter: Inverter, nominal_hz: float, step_ns: int) -> bool:
 class Dynamics:
     """Arrays of two columns are for each inverter's frequency and voltage, or its P and Q."""
 
-    def __init__(self, network: Network, step_ns: int) -> None:
+    def __init__(self, network: Network, topology: Topology, step_ns: int) -> None:
         circuit, inverters, sources = network.circuit, network.inverters, network.sources
+        self.circuit, self.topology = circuit, topology
+        self.voltages = circuit.voltages  # at the last step or switching
+        self.equations = Equations(circuit, topology, abs(self.voltages))
         self.steps = 0
         self.step_s = step_ns / SECOND
         self.ratings_mw = np.array([x.rating_mw for x in inverters])
         self.filtered = np.array([x.power for x in inverters], complex)
         self.source_powers = np.array([x.power for x in sources], complex)
-        #: A source's current is from the last step's voltage. This turns it on to the present.
-        self.source_leads = np.ones(len(sources), complex)
+        self.source_currents = self._wanted_currents(self.voltages)
+        #: Loads and sources see the last step's voltages. This turns each on to the present.
+        self.leads = np.ones_like(self.voltages)
 
         terminals = circuit.voltages[[x.node for x in inverters]]
         inner = terminals + (self.filtered / terminals).conj() / [x.admittance for x in inverters]
         self.phases: Phasors = 1j * np.angle(inner)
-        self.source_currents = _currents(
-            self.source_powers.conj(), circuit.voltages[[x.node for x in sources]]
-        )
-        self.ports: Phasors = np.concatenate([inner, self.source_currents, [1]])
+        self.inner: Phasors = inner
         self._weights = 0j - np.expm1([-step_ns / x.filter_ns for x in inverters])
         self._turns = np.full(len(inverters), tau * self.step_s)  # radians in a step, for 1 Hz
         droops = [(x.droop * circuit.nominal_hz, x.voltage_droop) for x in inverters]
@@ -70,57 +75,109 @@ class Dynamics:
 
         self.spans: list[Span] = []  # finished, for their reader to take
         self._held = 0
-        self._ports = np.zeros((_SPAN_STEPS, len(self.ports)), complex)
+        self._voltages = np.zeros((_SPAN_STEPS, len(self.voltages)), complex)
+        self._powers = np.zeros((_SPAN_STEPS, len(inverters)), complex)
         self._outputs = np.zeros((_SPAN_STEPS, *self.outputs.shape))
         self._set_mw = np.zeros((_SPAN_STEPS, len(inverters)))
 
-    def advance(self, reduction: Reduction, until_step: int) -> None:
+    def advance(self, until_step: int) -> None:
         while self.steps < until_step:
-            self._step(reduction, min(until_step - self.steps, _SPAN_STEPS - self._held))
+            self._step(min(until_step - self.steps, _SPAN_STEPS - self._held))
             if self._held == _SPAN_STEPS:
-                self.end_span(reduction)
+                self.end_span()
 
-    def end_span(self, reduction: Reduction) -> None:
+    def end_span(self) -> None:
         if held := self._held:
-            ports, deviations_hz = self._ports[:held].copy(), self._outputs[:held, :, 0].copy()
-            set_mw = self._set_mw[:held].copy()
-            self.spans.append(Span(self.steps - held, reduction, ports, deviations_hz, set_mw))
+            rows = self._voltages[:held], self._powers[:held], self._outputs[:held, :, 0]
+            copies = (x.copy() for x in (*rows, self._set_mw[:held]))
+            self.spans.append(Span(self.steps - held, self.topology, *copies))
             self._held = 0
 
-    def _step(self, reduction: Reduction, steps: int) -> None:
+    def _step(self, steps: int) -> None:
         # Views are made anew each time, since pickling would part them from their arrays.
-        count, first = len(self.phases), self._held
-        ports, angles, filtered, outputs = self.ports, self.phases.imag, self.filtered, self.outputs
-        inner, injected = ports[:count], ports[count:-1]
+        first, inner, angles = self._held, self.inner, self.phases.imag
+        filtered, outputs = self.filtered, self.outputs
         measured = filtered.view(float).reshape(-1, 2)
         deviations_hz, sizes_pu = outputs[:, 0], outputs[:, 1]
         unloaded = self.references + self.offsets + self.biases + self.slopes * self.set_points
-        wanted = self.source_powers.conj() * self.source_leads if len(injected) else None
         # NumPy's cost is in its calls, and is least with like arrays and no new ones.
         turns, slopes, weights = self._turns, self.slopes, self._weights
         lowest, highest, phases = self.lowest, self.highest, self.phases
-        to_terminals, to_currents = reduction.to_terminals, reduction.to_currents
+        nodes, couplings = self.topology.inverter_nodes, self.topology.couplings
         for row in range(first, first + steps):
             np.maximum(unloaded - slopes * measured, lowest, out=outputs)
             np.minimum(outputs, highest, out=outputs)
             angles += turns * deviations_hz
             np.exp(phases, inner)
             inner *= sizes_pu
-            if wanted is not None:
-                injected[:] = self.source_currents
-            terminals = np.vecdot(to_terminals, ports)
-            powers = np.vecdot(ports, to_currents)
-            powers *= terminals if wanted is None else terminals[:count]
+            self._solve(self.voltages * self.leads)
+            terminals = self.voltages[nodes]
+            powers = ((inner - terminals) * couplings).conj()
+            powers *= terminals
+            self._voltages[row] = self.voltages
+            self._powers[row] = powers
+            self._outputs[row] = outputs
             powers -= filtered
             powers *= weights
             filtered += powers
-            if wanted is not None:
-                self.source_currents = _currents(wanted, terminals[count:])
-            self._ports[row] = ports
-            self._outputs[row] = outputs
         self._set_mw[first : first + steps] = self.set_points[:, 0]
         self._held += steps
         self.steps += steps
+
+    def _solve(self, seen: Phasors) -> None:
+        """Finds the voltages, with the currents that loads and sources have at those `seen`."""
+        topology, equations = self.topology, self.equations
+        currents = equations.further_currents(seen)
+        np.add.at(currents, topology.inverter_nodes, topology.couplings * self.inner)
+        if len(self.source_powers):
+            self.source_currents = self._wanted_currents(seen)
+            np.add.at(currents, topology.source_nodes, self.source_currents)
+        currents[topology.mains_nodes] = equations.mains_voltages
+        self.voltages = equations.factors.solve(currents)
+
+    def _wanted_currents(self, seen: Phasors) -> Phasors:
+        """Of the sources."""
+        voltages = seen[self.topology.source_nodes]
+        squares = np.maximum((voltages * voltages.conj()).real, SOURCE_KNEE_PU**2)
+        currents: Phasors = self.source_powers.conj() * voltages / squares
+        return currents
+
+    def switch(self, topology: Topology) -> None:
+        """Solves a new network's flow, with the inverters' inner voltages as they are.
+
+        It starts with the loads as they would be at 1 pu, and so comes down to the highest
+        solution. Near a collapse it is slow, and the steps that follow go on with it.
+        """
+        self.end_span()
+        self.topology = topology
+        self.leads[:] = 1
+        self.equations = Equations(self.circuit, topology, np.ones(len(self.voltages)))
+        self._solve(np.zeros_like(self.voltages))
+        for _ in range(_MOST_SOLVES):
+            self.rebase()
+            seen = self.voltages
+            self._solve(seen)
+            if abs(self.voltages - seen).max() <= _SETTLED_PU:
+                break
+        self.lock()
+
+    def rebase(self) -> None:
+        """Makes the equations anew, if the voltages have moved far since they were made."""
+        if not self.equations.suits(sizes_pu := abs(self.voltages)):
+            self.equations = Equations(self.circuit, self.topology, sizes_pu)
+
+    def inverter_currents(self) -> Phasors:
+        drops = self.inner - self.voltages[self.topology.inverter_nodes]
+        return drops * self.topology.couplings
+
+    def mains_power(self) -> complex:
+        """What it gives, which leaves out what inverters and sources feed in beside it."""
+        topology = self.topology
+        fed = np.zeros_like(self.voltages)
+        np.add.at(fed, topology.inverter_nodes, topology.couplings * self.inner)
+        np.add.at(fed, topology.source_nodes, self.source_currents)
+        beside = self.equations.mains_voltages * fed[topology.mains_nodes].conj()
+        return self.equations.mains_power(self.voltages) - complex(beside.sum())
 
     def start_inverter(self, place: int, terminal: complex) -> None:
         """In phase with its bus, as its own phase-locked loop would bring it, and unloaded."""
@@ -128,23 +185,21 @@ class Dynamics:
         self.filtered[place] = 0
         self.biases[place] = 0
         self.outputs[place] = self.references[place]
-        self.ports[place] = terminal or self.references[place, 1]
+        self.inner[place] = terminal or self.references[place, 1]
 
-    def deviations_hz(self, reduction: Reduction, biased: bool = True) -> dict[int, float]:
+    def deviations_hz(self, biased: bool = True) -> dict[int, float]:
         """Of each island that only inverters hold up: their mean, by rating."""
         own = self.outputs[:, 0] if biased else self.outputs[:, 0] - self.biases[:, 0]
         weighted = (own * self.ratings_mw).tolist()
         return {
-            island: sum([weighted[place] for place in reduction.members[island]]) / rating_mw
-            for island, rating_mw in reduction.free_mw.items()
+            island: sum([weighted[place] for place in self.topology.members[island]]) / rating_mw
+            for island, rating_mw in self.topology.free_mw.items()
         }
 
-    def lock_sources(self, reduction: Reduction) -> None:
-        """To their islands' frequencies."""
-        islands = reduction.island[reduction.source_nodes]
-        self.source_leads[:] = 1
-        for island, deviation_hz in self.deviations_hz(reduction).items():
-            self.source_leads[islands == island] = rect(1, tau * deviation_hz * self.step_s)
+    def lock(self) -> None:
+        """Locks the loads and the sources to their islands' frequencies."""
+        for island, deviation_hz in self.deviations_hz().items():
+            self.leads[self.topology.island == island] = rect(1, tau * deviation_hz * self.step_s)
 
     def out_of_reach(self) -> Flags:
         beyond: Flags = (self.outputs <= self.lowest) | (self.outputs >= self.highest)
@@ -152,12 +207,7 @@ class Dynamics:
 
     def unsettled_sources(self) -> Flags:
         """Those whose current leaps from step to step, as it does if the grid cannot carry it."""
-        last = self.ports[len(self.phases) : -1]
-        leaping: Flags = abs(self.source_currents - last * self.source_leads) > 0.05 * abs(last)
+        last = self.source_currents
+        leaps = abs(self._wanted_currents(self.voltages * self.leads) - last)
+        leaping: Flags = leaps > 0.05 * abs(last)
         return leaping
-
-
-def _currents(conjugate_powers: Phasors, voltages: Phasors) -> Phasors:
-    squares = np.maximum((voltages * voltages.conj()).real, SOURCE_KNEE_PU**2)
-    currents: Phasors = conjugate_powers * voltages / squares
-    return currents

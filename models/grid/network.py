@@ -31,8 +31,8 @@ class Circuit:
     closed: Flags  # of each branch
     stubs: Phasors  # of each branch that is open at one end: the shunt that each end sees
     load_nodes: Indices
-    load_admittances: Phasors
-    load_mw: Floats
+    load_parts: Phasors  # a row each for constant power, current and impedance: powers at 1 pu
+    load_mw: Floats  # at these voltages, or at 1 pu where it is dead
 
 
 class Inverter(NamedTuple):
@@ -83,7 +83,7 @@ class Network:
 
 @dataclass
 class Switching:
-    """All that decides which linear network the inverters and sources see."""
+    """All that decides which network the inverters and sources see."""
 
     poles: Flags
     stubs: Phasors

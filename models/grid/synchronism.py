@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridtick.models.grid.dynamics import Dynamics
-from gridtick.models.grid.network import Circuit
-from gridtick.models.grid.reduction import DEAD, Reduction
+from gridtick.models.grid.topology import DEAD
 
 #: IEEE 1547-2018, table 5, for over 1,500 kVA (recalled). It allows 10°, which across an
 #: inverter's small reactance would be more than its rating.
@@ -53,23 +52,22 @@ class Gap(NamedTuple):
         return self.slip_hz + slip_hz, self.gap_pu
 
 
-def sides(
-    circuit: Circuit, dynamics: Dynamics, reduction: Reduction, pole: int
-) -> tuple[int, int, Gap | None]:
+def sides(dynamics: Dynamics, pole: int) -> tuple[int, int, Gap | None]:
     """An open pole's two islands, and their gap if they run apart. The one to steer is first."""
-    voltages, free_mw = reduction.voltages(dynamics.ports), reduction.free_mw
+    circuit, topology = dynamics.circuit, dynamics.topology
+    voltages, free_mw = dynamics.voltages, topology.free_mw
     if pole < len(circuit.ends):
         other, node = circuit.ends[pole]
         to_from, to_to = circuit.admittances[pole, 2:]
         # At the open end, past any transformer's ratio and phase shift.
-        far, offered = int(reduction.island[other]), -to_from / to_to * voltages[other]
+        far, offered = int(topology.island[other]), -to_from / to_to * voltages[other]
     else:
         node = circuit.mains_nodes[pole - len(circuit.ends)]
         far, offered = _MAINS_SIDE, circuit.voltages[node]
-    near = int(reduction.island[node])
+    near = int(topology.island[node])
     if near == far or DEAD in (near, far) or not (near in free_mw or far in free_mw):
         return near, far, None
-    deviations_hz = dynamics.deviations_hz(reduction)
+    deviations_hz = dynamics.deviations_hz()
     slip_hz = deviations_hz.get(far, 0.0) - deviations_hz.get(near, 0.0)
     gap = Gap.between(complex(voltages[node]), complex(offered), slip_hz)
     if (free_mw.get(far, inf), far) < (free_mw.get(near, inf), near):
@@ -77,11 +75,11 @@ def sides(
     return near, far, gap
 
 
-def steer(dynamics: Dynamics, reduction: Reduction, gaps: dict[int, Gap], for_s: float) -> None:
+def steer(dynamics: Dynamics, gaps: dict[int, Gap], for_s: float) -> None:
     """Ramps each inverter's bias: to close its island's gap, or else back to nothing."""
     wanted = -dynamics.biases
     for island, gap in gaps.items():
-        wanted[reduction.members[island]] = gap.correction()
+        wanted[dynamics.topology.members[island]] = gap.correction()
     most = np.multiply(RAMPS_PER_S, for_s)
     biases = dynamics.biases + np.clip(wanted, -most, most)
     dynamics.biases = np.clip(biases, np.negative(LARGEST_BIASES), LARGEST_BIASES)

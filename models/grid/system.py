@@ -7,8 +7,9 @@ import numpy as np
 
 from gridtick.models.grid import synchronism
 from gridtick.models.grid.dynamics import Dynamics
+from gridtick.models.grid.loads import COLLAPSE_PU
 from gridtick.models.grid.network import Floats, Network, Phasors, Switching
-from gridtick.models.grid.reduction import DEAD, Reduction
+from gridtick.models.grid.topology import DEAD, Topology
 from gridtick.models.units import MS
 
 Kind = Literal["inverter", "source", "load", "breaker"]
@@ -35,7 +36,6 @@ class PowerSystem:
         self.network = network
         self.step_ns = step_ns
         self.scan_steps = max(1, round(SCAN_NS / step_ns))
-        self.dynamics = Dynamics(network, step_ns)
         self.switching = Switching(
             poles=np.append(circuit.closed, np.ones(len(circuit.mains_nodes), bool)),
             stubs=circuit.stubs.copy(),
@@ -43,7 +43,7 @@ class PowerSystem:
             loads=np.ones(len(circuit.load_nodes), bool),
             scales=np.ones(len(circuit.load_nodes)),
         )
-        self.reduction = Reduction(network, self.switching)
+        self.dynamics = Dynamics(network, Topology(network, self.switching), step_ns)
         self.switches: dict[str, Switch] = {
             **{x.name: Switch("inverter", n) for n, x in enumerate(network.inverters)},
             **{x.name: Switch("source", n) for n, x in enumerate(network.sources)},
@@ -57,13 +57,18 @@ class PowerSystem:
         self.overloads = np.array([x.overload for x in network.inverters])
         self.overloaded: dict[int, int] = {}  # by inverter: since which step
         self.unsettled_scans = np.zeros(len(network.sources), int)  # in a row
+        self.collapsed = False  # at the last scan
         self.happenings: list[tuple[str, dict[str, object]]] = []  # for their reader to take
 
+    @property
+    def topology(self) -> Topology:
+        return self.dynamics.topology
+
     def advance(self, until_step: int) -> None:
-        self.dynamics.advance(self.reduction, until_step)
+        self.dynamics.advance(until_step)
 
     def voltages(self) -> Phasors:
-        return self.reduction.voltages(self.dynamics.ports)
+        return self.dynamics.voltages
 
     def is_closed(self, name: str) -> bool:
         switch = self.switches[name]
@@ -128,7 +133,7 @@ class PowerSystem:
             return
         elif switch.kind == "load":
             load = self.network.loads[switch.place]
-            demand_mw = round(float(self.reduction.demand_mw[load.members].sum()), 6)
+            demand_mw = round(float(self.topology.demand_mw[load.members].sum()), 6)
             self._tell(
                 "load_switched", load=name, closed=closed, demand_mw=demand_mw,
                 critical=load.critical,
@@ -168,19 +173,29 @@ class PowerSystem:
     def scan(self) -> None:
         """The relays' turn, every `scan_steps`."""
         dynamics = self.dynamics
+        self._watch_voltages()
         # By current, since a load that pulls the voltage right down takes little power.
-        loadings = abs(np.vecdot(self.reduction.to_currents, dynamics.ports)) / dynamics.ratings_mw
-        if self.overloaded or (loadings > self.overloads).any():
+        loadings = abs(dynamics.inverter_currents()) / dynamics.ratings_mw
+        if self.overloaded or np.count_nonzero(loadings > self.overloads):
             self._trip_overloads(loadings)
-        beyond = dynamics.out_of_reach() & self.reduction.running
-        if beyond.any():
-            nodes = self.reduction.inverter_nodes[beyond].tolist()
+        beyond = dynamics.out_of_reach() & self.topology.running
+        if np.count_nonzero(beyond):
+            nodes = self.topology.inverter_nodes[beyond].tolist()
             self._diverge(nodes, "an inverter's frequency or voltage ran away")
         if self.sources_on:
             self._watch_sources()
-        if self.closing or dynamics.biases.any():
+        dynamics.lock()
+        dynamics.rebase()
+        if self.closing or np.count_nonzero(dynamics.biases):
             gaps = self._close_in_phase()
-            synchronism.steer(dynamics, self.reduction, gaps, self.scan_steps * dynamics.step_s)
+            synchronism.steer(dynamics, gaps, self.scan_steps * dynamics.step_s)
+
+    def _watch_voltages(self) -> None:
+        sizes_pu = abs(self.dynamics.voltages[self.topology.live_buses])
+        buses = int(np.count_nonzero(sizes_pu < COLLAPSE_PU))
+        if buses and not self.collapsed:
+            self._tell("voltage_collapsed", buses=buses, voltage_pu=round(float(sizes_pu.min()), 3))
+        self.collapsed = buses > 0
 
     def _trip_overloads(self, loadings: Floats) -> None:
         now = self.dynamics.steps
@@ -205,15 +220,14 @@ class PowerSystem:
         self.unsettled_scans = (self.unsettled_scans + 1) * self.dynamics.unsettled_sources()
         lost = self.unsettled_scans >= _UNSETTLED_SCANS
         if lost.any():
-            nodes = self.reduction.source_nodes[lost].tolist()
+            nodes = self.topology.source_nodes[lost].tolist()
             self._diverge(nodes, "the grid cannot carry its sources' power")
-        self.dynamics.lock_sources(self.reduction)
 
     def _diverge(self, nodes: list[int], reason: str) -> None:
         """Stops every inverter and source on those nodes' islands."""
-        network, island = self.network, self.reduction.island
+        network, island = self.network, self.topology.island
         islands = set(island[nodes].tolist())
-        places = [x for each in sorted(islands) for x in self.reduction.members.get(each, ())]
+        places = [x for each in sorted(islands) for x in self.topology.members.get(each, ())]
         names = [network.inverters[place].name for place in places]
         self._tell("grid_diverged", reason=reason, inverters=names)
         for place in places:
@@ -228,9 +242,7 @@ class PowerSystem:
         """Closes what may close. Returns the islands that are to be steered, with their gaps."""
         steered: dict[int, synchronism.Gap] = {}
         for pole, (name, since) in list(self.closing.items()):
-            near, far, gap = synchronism.sides(
-                self.network.circuit, self.dynamics, self.reduction, pole
-            )
+            near, far, gap = synchronism.sides(self.dynamics, pole)
             if gap and not gap.is_small():
                 steered.setdefault(near, gap)
                 continue
@@ -248,9 +260,8 @@ class PowerSystem:
         return steered
 
     def _rewire(self, cause: str) -> None:
-        old, new = self.reduction, Reduction(self.network, self.switching)
-        self.dynamics.end_span(old)
-        self.reduction = new
+        old, new = self.topology, Topology(self.network, self.switching)
+        self.dynamics.switch(new)
         buses, inverters = self.network.circuit.bus_nodes, self.network.inverters
         for island, members in new.members.items():
             node = inverters[members[0]].node

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridtick.models.grid.network import Circuit
+from gridtick.models.grid.loads import drawn
+from gridtick.models.grid.network import Circuit, Phasors
 from gridtick.scenarios.checking import listed, suggest
 from gridtick.scenarios.inputs import files, power_files
 
@@ -222,6 +223,18 @@ def _change(net: Any, changes: Changes) -> None:
         net.switch.loc[own, "closed"] = True
 
 
+def _load_parts(loads: Any) -> Phasors:
+    parts = np.zeros((3, len(loads)), complex)
+    for power, letter, unit in (("p_mw", "p", 1), ("q_mvar", "q", 1j)):
+        current, impedance = (
+            loads.get(f"const_{x}_{letter}_percent", 0 * loads.scaling).to_numpy(float) / 100
+            for x in "iz"
+        )
+        whole = unit * (loads[power] * loads.scaling).to_numpy(float)
+        parts += whole * np.array([1 - current - impedance, current, impedance])
+    return parts
+
+
 def _flow(net: Any, held: Contents) -> Flow:
     """From the MATPOWER case that pandapower has solved, which has every element's admittances."""
     from pandapower.pypower import idx_brch, idx_bus
@@ -254,9 +267,7 @@ def _flow(net: Any, held: Contents) -> Flow:
 
     loads = net.load.loc[list(held.load_buses)]
     load_nodes = np.array([nodes[each] for each in held.load_buses.values()], np.intp)
-    sizes, drawn = abs(voltages[load_nodes]), net.res_load.loc[loads.index]
-    stated = ((loads.p_mw + 1j * loads.q_mvar) * loads.scaling).to_numpy(complex)
-    powers = np.where(sizes > 0, (drawn.p_mw + 1j * drawn.q_mvar).to_numpy(complex), stated)
+    sizes, parts = abs(voltages[load_nodes]), _load_parts(loads)
     circuit = Circuit(
         nominal_hz=float(net.f_hz),
         voltages=voltages,
@@ -268,8 +279,8 @@ def _flow(net: Any, held: Contents) -> Flow:
         closed=closed,
         stubs=stubs,
         load_nodes=load_nodes,
-        load_admittances=powers.conj() / np.where(sizes > 0, sizes, 1) ** 2,
-        load_mw=powers.real,
+        load_parts=parts,
+        load_mw=drawn(parts, np.where(sizes > 0, sizes, 1)).real,
     )
     if not all(np.isfinite(x).all() for x in vars(circuit).values()) or circuit.nominal_hz <= 0:
         raise ValueError("its frequency, or a value of a line, transformer or load, is missing")

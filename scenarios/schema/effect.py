@@ -349,6 +349,9 @@ class _Reading:
         failed_ns = min((x.at for x in events.values() if x.do == "fail"), default=None)
         for name, event in events.items():
             if event.do == "restore" and (failed_ns is None or event.at < failed_ns):
+                # On a grid's equipment, it also closes what is open or has tripped.
+                if self.scenario.grid and self.scenario.grid.may_name(event.target):
+                    continue
                 yield f"events.{name}", "nothing has failed by then"
             elif event.do == "burst" and (event.packets or 1) == 1:
                 yield f"events.{name}.gap", "the burst has one packet"

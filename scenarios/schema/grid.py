@@ -1,5 +1,6 @@
 """A scenario's [grid] table. docs/grid.md explains every key."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
@@ -11,6 +12,7 @@ from gridtick.scenarios.schema.grid_control import Secondary, Shedding, Tables
 from gridtick.scenarios.schema.values import Name, as_list, ascending
 
 MOST_PORTS = 500  # inverters and sources together
+_NUMBERED = re.compile(r"(line|trafo|impedance|coupler|load|sgen|gen)-\d+")
 Scale = Annotated[float, Field(ge=0, le=100)]
 Rating = Annotated[float, Field(ge=1e-6, le=1e6)]
 Power = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -123,7 +125,14 @@ class Grid(Table):
         on = {name: f"{x}-0" if x in groups else x for name, x in on.items()}
         inverters = {name: on[name] for name in self.inverters if name in on}
         secondary = self.secondary.tables(inverters, on.get("mains"))
-        return secondary | self.shedding.tables(on.values(), [x for x in self.loads if x in on])
+        loads = [name for name in self.loads if name in on]
+        return secondary | self.shedding.tables(on.values(), loads, self._sag_pu())
+
+    def _sag_pu(self) -> float:
+        """The fall in the inverters' voltage, for their whole rating in reactive power."""
+        own = self.inverters.values()
+        stiffness = sum(x.rating_mw / (x.reactance_pu + x.voltage_droop) for x in own)
+        return sum(x.rating_mw for x in own) / stiffness if own else 0.0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -133,6 +142,11 @@ class Grid(Table):
             step = format_time(self.step)
             raise KeyedError("sensor_period", f"should be a whole number of steps of {step}")
         return self
+
+    def may_name(self, target: list[str]) -> bool:
+        """Whether an event's target has the name of equipment, a table's or the network's own."""
+        own = any(target == [name] for _, name, _ in self.equipment)
+        return own or (len(target) == 1 and bool(_NUMBERED.fullmatch(target[0])))
 
     @property
     def equipment(self) -> list[tuple[str, str, Equipment]]:

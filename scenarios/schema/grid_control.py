@@ -58,7 +58,7 @@ class Shedding(Table):
     patience: Period = 300 * MS
     preinstalled: bool = False
 
-    def tables(self, devices: Collection[str], loads: list[str]) -> Tables:
+    def tables(self, devices: Collection[str], loads: list[str], sag_pu: float) -> Tables:
         if self.control == "none":
             return {}
         shared = {"retry": _time(self.retry), "preinstalled": self.preinstalled}
@@ -67,7 +67,7 @@ class Shedding(Table):
         plan = {"order": loads, "loading": self.loading, "patience": _time(self.patience)}
         return {
             "shedding-up": up | shared | {"period": _time(self.period)},
-            "shedding-down": down | shared | plan,
+            "shedding-down": down | shared | plan | {"sag_pu": sag_pu},
         }
 
 

@@ -8,14 +8,16 @@ import numpy as np
 
 from gridtick.actors.grid.rows import NOTHING
 from gridtick.actors.kernel.records import LogLine
+from gridtick.models.grid.loads import COLLAPSE_PU
 from gridtick.models.random import Ints
 from gridtick.models.units import MS
 from gridtick.recording.summary.fates import Summary
+from gridtick.recording.summary.grid.outages import Outages
 from gridtick.recording.summary.grid.settling import BAND_HZ, Settling
 
 MICRO = 10**6
 #: From best to worst.
-STATES = ("connected", "islanded", "partly dead", "dead", "diverged")
+STATES = ("connected", "islanded", "partly dead", "collapsed", "dead", "diverged")
 _WATT_NS_PER_KWH = 3_600_000 * 10**9
 _MOST_NAMES = 20
 
@@ -65,7 +67,8 @@ class Stretch:
         self.times_ns: Counter[str] = Counter()
         self.energies: Counter[str] = Counter()
         self.settling = Settling(start_ns, stop_ns, disturbances_ns)
-        self.worst = self.final = self.dead_buses = self.trips = 0
+        self.outages = Outages(stop_ns)
+        self.worst = self.final = self.trips = 0
         self.tripped: list[str] = []
         self.diverged = False
 
@@ -80,9 +83,10 @@ class Stretch:
         spans_ns = np.minimum(ends_ns[own], self.stop_ns) - starts_ns
         live, dead = rows["frequency_min"] != NOTHING, rows["dead_buses"] > 0
         islanded = rows["islanded"] > 0
+        collapsed = live & (rows["voltage_min"] < COLLAPSE_PU * MICRO)
 
         def outside(name: str, low: int, high: int) -> np.ndarray:
-            return dead | (rows[f"{name}_min"] < low) | (rows[f"{name}_max"] > high)
+            return live & ((rows[f"{name}_min"] < low) | (rows[f"{name}_max"] > high))
 
         for name in ("frequency", "voltage"):
             lows, highs, means = (rows[f"{name}_{key}"][live] for key in ("min", "max", "mean"))
@@ -92,17 +96,20 @@ class Stretch:
         self.spreads["sharing"].add(errors, errors, errors, spans_ns[sharing])
         frequency = outside("frequency", *bands.frequency)
         voltage = outside("voltage", *bands.voltage)
-        whens = {"frequency": frequency, "voltage": voltage, "either": frequency | voltage}
-        for name, when in (whens | {"dead": dead, "islanded": sharing}).items():
+        whens = {"frequency": frequency, "live_voltage": voltage, "voltage": voltage | dead}
+        whens |= {"either": frequency | voltage | dead}
+        for name, when in (
+            whens | {"dead": dead, "islanded": sharing, "collapsed": collapsed}
+        ).items():
             self.times_ns[name] += int(spans_ns[when].sum())
         for name in ("served_w", "unserved_w", "critical_unserved_w"):
             self.energies[name] += _integral(rows[name], spans_ns)
         near = round(BAND_HZ * MICRO)
-        unsettled = outside("frequency", bands.nominal - near, bands.nominal + near)
+        unsettled = dead | outside("frequency", bands.nominal - near, bands.nominal + near)
         self.settling.add(starts_ns, ~unsettled)
-        states = np.select([~live, dead, islanded], [3, 2, 1])
+        states = np.select([~live, collapsed, dead, islanded], [4, 3, 2, 1])
         self.worst, self.final = max(self.worst, int(states.max())), int(states[-1])
-        self.dead_buses = max(self.dead_buses, int(rows["dead_buses"].max()))
+        self.outages.add(starts_ns, rows["dead_buses"])
 
     def add_line(self, line: LogLine) -> None:
         if not self.start_ns <= line.time_ns < self.stop_ns:
@@ -128,6 +135,7 @@ class Stretch:
             "outside_band_ms": times_ns["either"] / MS,
             "frequency_outside_ms": times_ns["frequency"] / MS,
             "voltage_outside_ms": times_ns["voltage"] / MS,
+            "live_voltage_outside_ms": times_ns["live_voltage"] / MS,
             "settled": settling_ns is not None,
             "settling_ms": None if settling_ns is None else settling_ns / MS,
             "sharing_error": {key: sharing[key] for key in ("max", "mean")},
@@ -136,8 +144,9 @@ class Stretch:
             "critical_unserved_kwh": energies["critical_unserved_w"] / _WATT_NS_PER_KWH,
             "unserved_share": energies["unserved_w"] / demand if demand > 0 else None,
             "islanded_ms": times_ns["islanded"] / MS,
+            "collapsed_ms": times_ns["collapsed"] / MS,
             "dead_ms": times_ns["dead"] / MS,
-            "dead_buses": self.dead_buses,
+            **self.outages.summary(),
             "trips": self.trips,
             "tripped": list(self.tripped),
         }

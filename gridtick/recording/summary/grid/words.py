@@ -4,11 +4,16 @@ import re
 from collections.abc import Iterator
 
 from gridtick.figures.words import number, percent
+from gridtick.models.grid.loads import COLLAPSE_PU
 from gridtick.recording.summary.fates import Summary
-from gridtick.recording.summary.grid.settling import BAND_HZ, STAY_NS
+from gridtick.recording.summary.grid.settling import BAND_HZ
 from gridtick.scenarios.checking import listed
 
-_DIED = {"dead": "The grid went dead", "partly dead": "Part of the grid went dead"}
+#: Each one's name, its key, its unit, and the key of the time that live buses were out of band.
+_QUANTITIES = (
+    ("frequency", "frequency_hz", "Hz", "frequency_outside_ms"),
+    ("voltage", "voltage_pu", "pu", "live_voltage_outside_ms"),
+)
 
 
 def _ms(value: float) -> str:
@@ -20,68 +25,93 @@ def _range(spread: Summary, unit: str) -> str:
     return f"{low} {unit}" if low == high else f"{low} to {high} {unit}"
 
 
-def _buses(count: int) -> str:
-    return "1 bus was" if count == 1 else f"up to {count:,} buses were"
+def _were(count: int) -> str:
+    return f"{count:,} {'was' if count == 1 else 'were'}"
 
 
 def harms(grid: Summary, where: str) -> Iterator[tuple[str, str]]:
-    """The kind of each thing that went wrong, and its sentence, worst first."""
-    dead_ms = grid["dead_ms"]
+    """At most three sentences, each with its kind: what gave way, what was lost, and the bands."""
+    for kind, clauses in (("failure", _failures), ("outage", _losses), ("bands", _excursions)):
+        if found := list(clauses(grid)):
+            words = f"{where.strip()}, " * bool(where) + "; ".join(found)
+            yield kind, f"{words[0].upper()}{words[1:]}."
+
+
+def _failures(grid: Summary) -> Iterator[str]:
     if grid["state"] == "diverged":
-        yield "diverged", f"The grid's model diverged{where}, so the sources there were stopped."
-    if dead_ms:
-        what = _DIED.get(grid["state"], "Buses went dead")
-        ended = f"It ended {grid['final_state']}."
+        yield "the grid's model diverged, so the sources there were stopped"
+    if grid["collapsed_ms"]:
         yield (
-            "dead",
-            f"{what}{where}: {_buses(grid['dead_buses'])} dead for {_ms(dead_ms)}. {ended}",
+            f"the voltage collapsed for {_ms(grid['collapsed_ms'])}, to under {COLLAPSE_PU:g} pu, "
+            "as the grid could not carry its load"
         )
     if trips := grid["trips"]:
-        what = "An inverter tripped" if trips == 1 else f"Inverters tripped {trips:,} times"
-        yield "trips", f"{what}{where}: {listed(grid['tripped'])}."
+        what = "an inverter tripped" if trips == 1 else f"inverters tripped {trips:,} times"
+        yield f"{what} on overload: {listed(grid['tripped'])}"
+
+
+def _losses(grid: Summary) -> Iterator[str]:
+    if grid["outages"]:
+        yield _outage(grid)
     if grid["unserved_kwh"] > 0:
         critical = grid["critical_unserved_kwh"]
-        lost = f"{number(grid['unserved_kwh'])} kWh of load was not served{where}"
-        rest = f"{number(critical)} kWh" if critical else "none"
         yield (
-            "unserved",
-            f"{lost}, or {percent(grid['unserved_share'], 3)}; {rest} of it was critical.",
+            f"{number(grid['unserved_kwh'])} kWh of load was not served "
+            f"({percent(grid['unserved_share'], 3)}), "
+            f"{f'{number(critical)} kWh' if critical else 'none'} of it critical"
         )
-    for name, key, unit in (("frequency", "frequency_hz", "Hz"), ("voltage", "voltage_pu", "pu")):
-        if (outside_ms := grid[f"{name}_outside_ms"]) > dead_ms:
-            words = f"The {name} was outside its band for {_ms(outside_ms)}{where}"
-            words += ", counting the time with dead buses" * bool(dead_ms)
-            yield name, f"{words} ({_range(grid[key], unit)})."
+
+
+def _outage(grid: Summary) -> str:
+    buses, restored, left = grid["dead_buses"], grid["restored"], grid["final_dead_buses"]
+    what = "1 bus was" if buses == 1 else f"{buses:,} buses were"
+    what = "the whole grid was" if grid["state"] == "dead" else what
+    worst = f", in the worst of {grid['outages']:,} outages" * (grid["outages"] > 1)
+    began = f"{what} dead from {number(grid['dead_from_s'])} s"
+    if not restored:
+        return f"{began} to the end{worst}"
+    if restored[0]["buses"] == buses:
+        began, ends = f"{began}, for {_ms(restored[0]['after_ms'])}", []
+    else:
+        first, last = restored[0], restored[-1]
+        ends = [f"{_were(first['buses'])} back after {_ms(first['after_ms'])}"]
+        count = "all" if last["buses"] == buses else f"{last['buses']:,} in all"
+        ends += [f"{count} after {_ms(last['after_ms'])}"] * (len(restored) > 1)
+    ends += [f"{_were(left)} dead at the end"] * bool(left)
+    return began + worst + f": {', and '.join(ends)}" * bool(ends)
+
+
+def _excursions(grid: Summary) -> Iterator[str]:
+    for name, key, unit, outside in _QUANTITIES:
+        if outside_ms := grid[outside]:
+            spread = _range(grid[key], unit)
+            yield f"the {name} was outside its band for {_ms(outside_ms)} ({spread})"
 
 
 def story(grid: Summary) -> list[str]:
-    """For the whole run, whether or not anything went wrong."""
-    if grid["frequency_hz"]["min"] is None:
-        return ["Nothing in the grid was live, so it has no frequency or voltage."]
-    ranges = f"{_range(grid['frequency_hz'], 'Hz')} and {_range(grid['voltage_pu'], 'pu')}"
-    if grid["dead_ms"]:
-        lines = [f"What was live of the grid had {ranges}, which leaves out the dead buses."]
-    else:
-        alone = f"was islanded for {_ms(grid['islanded_ms'])}"
-        alone += " and then reconnected" * (grid["final_state"] == "connected")
-        inside = ", inside its bands" * (not grid["outside_band_ms"])
-        lines = [
-            f"The grid {alone if grid['islanded_ms'] else 'stayed connected'}, at {ranges}{inside}."
-        ]
+    """What `harms` leaves unsaid of the whole run, in one sentence, unless worse befell it."""
+    if grid["dead_ms"] or any(_failures(grid)):
+        return []
+    words = "The grid stayed connected"
+    if grid["islanded_ms"]:
+        words = f"The grid was islanded for {_ms(grid['islanded_ms'])}"
+        words += " and then reconnected" * (grid["final_state"] == "connected")
+    inside = [_range(grid[k], unit) for _, k, unit, outside in _QUANTITIES if not grid[outside]]
+    words += f", at {' and '.join(inside)}" * bool(inside)
+    words += ", inside its bands" * (not grid["outside_band_ms"])
     near = f"within {BAND_HZ:g} Hz of nominal"
-    stay = _ms(STAY_NS / 1e6)
-    if grid["final_state"].endswith("dead"):
-        lines.append("With buses dead at the end, the frequency counts as never settled.")
-    elif not grid["settled"]:
-        lines.append(f"The frequency never settled: it did not stay {near} for the last {stay}.")
+    if not grid["settled"]:
+        words += f"; its frequency never settled {near}"
     elif grid["settling_ms"]:
-        lines.append(f"The frequency settled {near} in {_ms(grid['settling_ms'])}.")
-    return lines
+        words += f"; its frequency settled {near} in {_ms(grid['settling_ms'])}"
+    return [f"{words}."]
 
 
 def live_only(key: str) -> str | None:
     """For a summary's figure that leaves out dead buses, the key of the time that any was dead."""
     found = re.fullmatch(
-        r"((?:windows\.[^.]+\.)?grid)\.(frequency_hz|voltage_pu|sharing_error)\.\w+", key
+        r"((?:windows\.[^.]+\.)?grid)\."
+        r"((frequency_hz|voltage_pu|sharing_error)\.\w+|(frequency|live_voltage)_outside_ms)",
+        key,
     )
     return found and f"{found[1]}.dead_ms"
