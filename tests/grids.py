@@ -90,7 +90,7 @@ def emulate(tree, settings=None, pickled_at=()):
 
 def network(name):
     """As pandapower made it. Making it again would take a second."""
-    return deepcopy(power_networks._loaded(name, ())[0])
+    return deepcopy(power_networks._loaded(name, ()).net)
 
 
 def solved(pp, net):

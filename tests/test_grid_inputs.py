@@ -24,7 +24,7 @@ from pytest import approx
 from support import run_inline
 
 import gridtick
-from gridtick.scenarios.inputs import power_networks
+from gridtick.scenarios.inputs import power_pandapower
 from gridtick.scenarios.schema import loading
 
 
@@ -90,7 +90,7 @@ def test_a_network_that_draws_its_cables_is_the_same_each_time_and_builds_quietl
         build(scenario(10, network="create_kerber_landnetz_kabel_2"))
     assert random.getstate() == state and not caplog.records
     random.random()
-    again = power_networks._made("create_kerber_landnetz_kabel_2")
+    again = power_pandapower._made("create_kerber_landnetz_kabel_2")
     first = network("create_kerber_landnetz_kabel_2")
     assert again.line.equals(first.line)
 
@@ -116,7 +116,11 @@ def test_a_network_that_draws_its_cables_is_the_same_each_time_and_builds_quietl
         ("grid.loads", {"a": {"buses": 1}, "b": {"buses": 1}}, "already in the load 'a'"),
         ("grid.sources.a", {"sgen": 0}, "a.sgen: the network has no sgen 0"),
         ("grid.sources.a", {"bus": 1}, "a.power_mw: is missing"),
-        ("grid.breakers.a", {"between": [1, 5]}, "no line or transformer joins buses 1 and 5"),
+        (
+            "grid.breakers.a",
+            {"between": [1, 5]},
+            "no line, transformer or switch joins buses 1 and 5",
+        ),
         ("grid.breakers.a", {"line": 37}, "no line 37; .* from 0 to 36"),
         ("grid.breakers.a", {"line": 5, "closed": False}, "west.bus: bus 14 is cut off"),
         ("grid.sensor_period", "15 ms", "sensor_period: should be a whole number of steps"),
@@ -140,7 +144,7 @@ def test_what_cannot_run_is_refused_by_name(key, value, words):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("a.m", TWO_BUSES + "mpc.branch(:, [BR_R BR_X]) = 0;", "with code, .* `savecase`"),
+        ("a.m", TWO_BUSES + "mpc.branch(:, [BR_R BR_X]) = 0;", "has code, .* `savecase`"),
         ("a.m", TWO_BUSES.replace("mpc.gen", "gen"), "it has no mpc.gen"),
         ("a.m", TWO_BUSES.replace("0.3  0 0", "0.3 0"), "rows of mpc.bus differ"),
         ("a.m", TWO_BUSES.replace("1  3  0", "1  1  0"), "it has no mains"),
@@ -150,7 +154,7 @@ def test_what_cannot_run_is_refused_by_name(key, value, words):
         ("a.json", "{}", "not a network that pandapower's `to_json` wrote"),
         ("a.json", "{", "is not valid JSON"),
         ("a.json", '{"_class": "pandapowerNet", "_object": {"f_hz": null}}', "f_hz should be a"),
-        ("a.m", TWO_BUSES.replace("0.3", "NaN"), "its load 0 has no q_mvar"),
+        ("a.m", TWO_BUSES.replace("0.3", "NaN"), "row 2 of mpc.bus has nan for Qd"),
         ("a.p", "", "should be a pandapower .json, or a MATPOWER"),
     ],
     ids=range(12),

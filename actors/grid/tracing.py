@@ -59,6 +59,8 @@ class Tracer:
 
 
 def _millionths(values: Floats) -> np.ndarray:
+    if np.isnan(values).any():
+        raise ArithmeticError("the grid's model gave a value that is not a number")
     whole: np.ndarray = np.rint(np.clip(values * _MILLION, -_LARGEST, _LARGEST)).astype(np.int64)
     return whole
 

@@ -9,7 +9,7 @@ from gridtick.models.grid.network import MAINS, Inverter, Load, Network, Source
 from gridtick.models.units import format_time
 from gridtick.scenarios.checking import listed
 from gridtick.scenarios.inputs import power_networks
-from gridtick.scenarios.inputs.power_networks import Branch, Changes, Contents, Feed, Flow
+from gridtick.scenarios.inputs.power_parts import Branch, Changes, Contents, Feed, Flow
 from gridtick.scenarios.schema import grid as schema
 
 ALL_LOADS = "loads"
@@ -42,17 +42,13 @@ def network_of(grid: schema.Grid) -> Network:
             *((x.bus, x.power) for _, x in added),
         ),
         sgens=tuple((index, x.power) for index, (_, x) in sgens.items() if x != held.sgens[index]),
-        branches=tuple(
-            (branches[name], x.closed) for name, x in grid.breakers.items() if x.closed is not None
-        ),
+        branches=tuple((branches[name], x.closed) for name, x in grid.breakers.items()),
     )
     with _blamed():
         flow = power_networks.solve(grid.network, changes)
     circuit = flow.circuit
-    sources = [
-        Source(name, flow.nodes[x.bus], x.rating_mw, x.power)
-        for name, x in (*added, *sgens.values())
-    ]
+    own = [(name, x._replace(power=flow.sgens[index])) for index, (name, x) in sgens.items()]
+    sources = [Source(name, flow.nodes[x.bus], x.rating_mw, x.power) for name, x in (*added, *own)]
     named = {branch: name for name, branch in branches.items()}
     breakers = [(named.get(x, f"{x[0]}-{x[1]}"), [pole]) for x, pole in flow.poles.items()]
     breakers.append((MAINS, [len(circuit.ends) + x for x in range(len(circuit.mains_nodes))]))
@@ -172,7 +168,7 @@ def _branches(grid: schema.Grid, held: Contents) -> dict[str, Branch]:
             found = [x for x, buses in held.branches.items() if set(buses) == ends]
             if len(found) != 1:
                 which = listed([f"{kind} {index}" for kind, index in found])
-                what = f"{which} all join" if found else "no line or transformer joins"
+                what = f"{which} all join" if found else "no line, transformer or switch joins"
                 hint = "; name one by `line`" if found else ""
                 raise InputError(
                     f"{key}: {what} buses {' and '.join(map(str, table.between))}{hint}"

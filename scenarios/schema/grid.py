@@ -12,7 +12,7 @@ from gridtick.scenarios.schema.grid_control import Secondary, Shedding, Tables
 from gridtick.scenarios.schema.values import Name, as_list, ascending
 
 MOST_PORTS = 500  # inverters and sources together
-_NUMBERED = re.compile(r"(line|trafo|impedance|coupler|load|sgen|gen)-\d+")
+_NUMBERED = re.compile(r"(line|trafo|impedance|load|sgen|gen)-\d+")
 Scale = Annotated[float, Field(ge=0, le=100)]
 Rating = Annotated[float, Field(ge=1e-6, le=1e6)]
 Power = Annotated[float, Field(ge=-1e6, le=1e6)]

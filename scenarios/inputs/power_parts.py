@@ -1,0 +1,104 @@
+"""What every kind of power network gives, and what a scenario may change in one."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from gridtick.models.grid import flow, loads
+from gridtick.models.grid.network import Circuit
+
+MOST_BUSES = 10_000
+Branch = tuple[str, int]  # its kind, as pandapower names its table, and its index among those
+SWITCH = "switch"  # the kind that joins two buses with no line between
+
+
+class Changes(NamedTuple):
+    """What a scenario does to a network before its power flow."""
+
+    frequency_hz: float | None
+    mains_pu: float | None
+    load_scale: float
+    added: tuple[tuple[int, complex], ...]  # a bus, and the power that is fed in there
+    sgens: tuple[tuple[int, complex], ...]
+    branches: tuple[tuple[Branch, bool | None], ...]  # those that it names: closed, open or as is
+
+
+class Feed(NamedTuple):
+    """One of the network's own generators."""
+
+    bus: int
+    power: complex
+    rating_mw: float
+
+
+class Contents(NamedTuple):
+    """What is in service in a network, by its own numbers."""
+
+    buses: list[int]
+    load_buses: dict[int, int]
+    sgens: dict[int, Feed]
+    gens: list[int]
+    branches: dict[Branch, tuple[int, int]]  # those that can be switched, open or not
+
+
+class Flow(NamedTuple):
+    circuit: Circuit  # its loads are in the order of `Contents.load_buses`
+    nodes: dict[int, int]  # by bus
+    poles: dict[Branch, int]
+    gens: dict[int, Feed]
+    sgens: dict[int, complex]  # their powers
+
+
+class PowerNetwork(Protocol):
+    contents: Contents
+
+    def solve(self, changes: Changes) -> Flow: ...
+
+
+#: What a synchronous generator keeps in the first flow: its power alone, the size of its voltage
+#: in place of its reactive power, or its whole voltage.
+Role = Literal["fixed", "holds", "slack"]
+
+
+def check_size(buses: int) -> None:
+    if buses > MOST_BUSES:
+        raise ValueError(f"its {buses:,} buses are past the limit of {MOST_BUSES:,}")
+
+
+def rating_mw(*stated: float | None, least_mw: float = 0) -> float:
+    """The first that is a real limit. Files put 0, infinity or a huge number for none."""
+    return max(float(next((x for x in stated if x and 0 < x < 1e6), 0)), least_mw)
+
+
+def balanced(guess: Flow, roles: Mapping[int, Role], changes: Changes, held: Contents) -> Flow:
+    """Solves a flow. Generators that hold one node share what it lacks, by their ratings."""
+    circuit, nodes = guess.circuit, guess.nodes
+    feeds = [(x.bus, x.power) for x in guess.gens.values()]
+    feeds += [(held.sgens[index].bus, power) for index, power in guess.sgens.items()]
+    fed = np.zeros_like(circuit.voltages)
+    for bus, power in (*feeds, *changes.added):
+        fed[nodes[bus]] += power
+    if not all(np.isfinite(x).all() for x in (fed, *vars(circuit).values())):
+        raise ValueError("its frequency, or a value of a line, transformer or load, is missing")
+    weights = {x: max(gen.rating_mw, 1e-3) for x, gen in guess.gens.items() if roles[x] != "fixed"}
+    totals, slack_totals = np.zeros((2, len(fed)))
+    for index, weight in weights.items():
+        totals[nodes[guess.gens[index].bus]] += weight
+        slack_totals[nodes[guess.gens[index].bus]] += weight * (roles[index] == "slack")
+    slack = slack_totals > 0
+    slack[circuit.mains_nodes] = True
+    voltages, lacking = flow.solve(circuit, fed, totals > 0, slack)
+    lacking[circuit.mains_nodes] = 0  # the mains gives it
+    gens = {}
+    for index, gen in guess.gens.items():
+        node, power = nodes[gen.bus], gen.power
+        if index in weights:
+            power += 1j * lacking[node].imag * weights[index] / totals[node]
+        if roles[index] == "slack":
+            power += lacking[node].real * weights[index] / slack_totals[node]
+        gens[index] = Feed(gen.bus, complex(power), float(max(gen.rating_mw, abs(power), 1e-3)))
+    sizes_pu = abs(voltages[circuit.load_nodes])
+    drawn_mw = loads.drawn(circuit.load_parts.real, np.where(sizes_pu > 0, sizes_pu, 1))
+    return guess._replace(circuit=replace(circuit, voltages=voltages, load_mw=drawn_mw), gens=gens)
