@@ -25,7 +25,7 @@ class Tracer:
         """Of GRID, and of INVERTERS."""
         circuit, topology = self.circuit, span.topology
         steps = span.first_step + np.arange(len(span.voltages))
-        sizes, powers, live_buses = abs(span.voltages), span.powers, topology.live_buses
+        sizes, powers, live_buses = np.abs(span.voltages), span.powers, topology.live_buses
         frequencies = circuit.nominal_hz + span.deviations_hz
         mains = np.full((len(steps), int(topology.has_mains)), circuit.nominal_hz)
         unserved_mw = topology.demand_mw * ~topology.served

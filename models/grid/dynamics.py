@@ -47,7 +47,7 @@ class Dynamics:
         circuit, inverters, sources = network.circuit, network.inverters, network.sources
         self.circuit, self.topology = circuit, topology
         self.voltages = circuit.voltages  # at the last step or switching
-        self.equations = Equations(circuit, topology, abs(self.voltages))
+        self.equations = Equations(circuit, topology, np.abs(self.voltages))
         self.steps = 0
         self.step_s = step_ns / SECOND
         self.ratings_mw = np.array([x.rating_mw for x in inverters])
@@ -88,9 +88,9 @@ class Dynamics:
 
     def end_span(self) -> None:
         if held := self._held:
-            rows = self._voltages[:held], self._powers[:held], self._outputs[:held, :, 0]
-            copies = (x.copy() for x in (*rows, self._set_mw[:held]))
-            self.spans.append(Span(self.steps - held, self.topology, *copies))
+            phasors = self._voltages[:held].copy(), self._powers[:held].copy()
+            floats = self._outputs[:held, :, 0].copy(), self._set_mw[:held].copy()
+            self.spans.append(Span(self.steps - held, self.topology, *phasors, *floats))
             self._held = 0
 
     def _step(self, steps: int) -> None:
@@ -163,7 +163,7 @@ class Dynamics:
 
     def rebase(self) -> None:
         """Makes the equations anew, if the voltages have moved far since they were made."""
-        if not self.equations.suits(sizes_pu := abs(self.voltages)):
+        if not self.equations.suits(sizes_pu := np.abs(self.voltages)):
             self.equations = Equations(self.circuit, self.topology, sizes_pu)
 
     def inverter_currents(self) -> Phasors:

@@ -76,7 +76,7 @@ class Equations:
         """What its nodes give to their branches, shunts and loads, and to inverters' reactances."""
         own, nodes = self._at_mains, self.topology.mains_nodes
         currents = self._values[own] * voltages[self._columns[own]]
-        sizes_pu = abs(voltages[nodes])
+        sizes_pu = np.abs(voltages[nodes])
         further = loads.drawn(self.topology.node_parts[:, nodes], sizes_pu)
         further -= self.base_admittances[nodes].conj() * sizes_pu**2
         return complex((voltages[self._rows[own]] * currents.conj()).sum() + further.sum())

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gridtick.models.grid.network import Circuit, Flags, Phasors
+from gridtick.models.grid.topology import connected_parts
 
 _MOST_ITERATIONS = 50
 #: Of a step, in pu and radians. A bound on the power's mismatch could not be met beside a branch
@@ -21,7 +22,7 @@ def solve(circuit: Circuit, fed: Phasors, holds: Flags, slack: Flags) -> tuple[P
     """Each node's voltage, and the power that it takes beyond what it is `fed`.
 
     The circuit's voltages are the first guess. A node that `holds` keeps the size of its own, a
-    `slack` node keeps its angle too, and one at 0 is dead.
+    `slack` node keeps its angle too, and one that is joined to no such node is dead.
     """
     from scipy.sparse import block_array, csr_array, diags_array
     from scipy.sparse.linalg import splu
@@ -34,9 +35,11 @@ def solve(circuit: Circuit, fed: Phasors, holds: Flags, slack: Flags) -> tuple[P
     places = ends[:, [0, 0, 1, 1]].ravel(), ends[:, [0, 1, 0, 1]].ravel()
     branches = csr_array((circuit.admittances[circuit.closed].ravel(), places), (nodes, nodes))
     matrix = branches + diags_array(shunts)
-    sizes, angles = abs(circuit.voltages), np.angle(circuit.voltages)
-    turning = np.flatnonzero((sizes > 0) & ~slack)
-    rising = np.flatnonzero((sizes > 0) & ~slack & ~holds)
+    islands = connected_parts(nodes, ends)
+    live = np.isin(islands, islands[slack])
+    sizes, angles = abs(circuit.voltages) * live, np.angle(circuit.voltages)
+    turning = np.flatnonzero(live & ~slack)
+    rising = np.flatnonzero(live & ~slack & ~holds)
     settled = not len(turning)
     for _ in range(_MOST_ITERATIONS):
         units = np.exp(1j * angles)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gridtick.models.grid.network import Circuit, Phasors
-from gridtick.models.grid.topology import connected_parts
 from gridtick.scenarios.inputs import power_parts
 from gridtick.scenarios.inputs.power_parts import Branch, Changes, Contents, Feed, Flow, Role
 
@@ -95,12 +94,10 @@ class Case:
         sizes[[nodes[x] for x in self.set_pu]] = list(self.set_pu.values())
         if changes.mains_pu:
             sizes[mains_nodes] = changes.mains_pu
-        parts = connected_parts(len(nodes), ends[closed])
-        live = np.isin(parts, parts[mains_nodes])
         load_parts = np.outer([changes.load_scale, 0, 0], self.demands)
         circuit = Circuit(
             nominal_hz=float(changes.frequency_hz or _NOMINAL_HZ),
-            voltages=live * sizes * np.exp(1j * np.radians(bus["Va"])),
+            voltages=sizes * np.exp(1j * np.radians(bus["Va"])),
             shunts=bus["Gs"] + 1j * bus["Bs"],
             bus_nodes=np.arange(len(nodes)),
             mains_nodes=mains_nodes,

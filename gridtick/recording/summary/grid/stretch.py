@@ -86,7 +86,8 @@ class Stretch:
         collapsed = live & (rows["voltage_min"] < COLLAPSE_PU * MICRO)
 
         def outside(name: str, low: int, high: int) -> np.ndarray:
-            return live & ((rows[f"{name}_min"] < low) | (rows[f"{name}_max"] > high))
+            beyond = (rows[f"{name}_min"] < low) | (rows[f"{name}_max"] > high)
+            return np.logical_and(live, beyond)
 
         for name in ("frequency", "voltage"):
             lows, highs, means = (rows[f"{name}_{key}"][live] for key in ("min", "max", "mean"))

@@ -78,7 +78,7 @@ def _outage(grid: Summary) -> str:
         count = "all" if last["buses"] == buses else f"{last['buses']:,} in all"
         ends += [f"{count} after {_ms(last['after_ms'])}"] * (len(restored) > 1)
     ends += [f"{_were(left)} dead at the end"] * bool(left)
-    return began + worst + f": {', and '.join(ends)}" * bool(ends)
+    return f"{began}{worst}: {', and '.join(ends)}" if ends else f"{began}{worst}"
 
 
 def _excursions(grid: Summary) -> Iterator[str]:
