@@ -87,7 +87,7 @@ class Stretch:
 
         def outside(name: str, low: int, high: int) -> np.ndarray:
             beyond = (rows[f"{name}_min"] < low) | (rows[f"{name}_max"] > high)
-            return np.logical_and(live, beyond)
+            return np.asarray(live & beyond)
 
         for name in ("frequency", "voltage"):
             lows, highs, means = (rows[f"{name}_{key}"][live] for key in ("min", "max", "mean"))
