@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from grids import network
 from support import MS, run_inline
 from wires import cut
 
@@ -162,6 +163,18 @@ def test_shedding_answers_an_inverters_loss_and_a_rise_in_load():
     rise = {"at": "0.5 s", "do": "change", "target": "clinic", "scale": 3}
     risen = short_of_power(events={"rise": rise}, period="100 ms")
     assert [(name, 500 < at < 630) for name, _, at in switched(risen)][1] == ("east", True)
+
+
+def test_shedding_is_not_misled_by_impedances_that_draw_less_in_the_sag(pp, tmp_path):
+    """The loads report from the sag at 0.2 s, before the centre hears that the mains is lost."""
+    net = network("case33bw")
+    net.load[["const_z_p_percent", "const_z_q_percent"]] = 100.0
+    pp.to_json(net, str(tmp_path / "net.json"))
+    events = {"off": cut("0.09 s", "box-4"), "on": cut("0.25 s", "box-4", do="restore")}
+    table = {"control": "central", "period": "200 ms", "preinstalled": True}
+    keys = {"network": str(tmp_path / "net.json"), "loads": LOADS, "shedding": table}
+    result = run_inline(feeder("0.5 s", events=events, load_scale=0.95, **keys))
+    assert switched(result)[0][:2] == ("works", False)
 
 
 def test_shedding_counts_on_a_running_source():

@@ -89,13 +89,18 @@ def test_an_island_off_the_nominal_frequency_stays_on_its_nose_curve(two_buses):
     assert run.inverters["lone"]["power_w"][-1] == approx(1 + loss_mw, abs=ROW)
 
 
-def test_a_voltage_that_droops_over_the_nose_collapses_with_no_switching(two_buses):
-    lone = {"bus": 1, "rating_mw": 0.7, "voltage_droop": 0.3, "overload": 9}
-    run = emulate(scenario(1500, ISLAND, network=two_buses, inverters={"lone": lone}))
+@pytest.mark.parametrize(("start_pu", "rating_mw", "droop"), [(1, 0.7, 0.3), (1.5, 0.32, 0.3)])
+def test_a_voltage_that_droops_over_the_nose_collapses_with_no_switching(
+    two_buses, start_pu, rating_mw, droop
+):
+    lone = {"bus": 1, "rating_mw": rating_mw, "voltage_droop": droop, "overload": 99}
+    keys = {"inverters": {"lone": lone}, "mains": {"voltage_pu": start_pu}}
+    run = emulate(scenario(1500, ISLAND, network=two_buses, **keys))
     assert run.grid["voltage_min"][100] > 0.8 and run.log("voltage_collapsed")[0]["ms"] > 110
     outside = LINE + 0.5**2 / LOAD.conjugate()
-    whole = abs(0.15j / 0.7 + outside)
-    inner = max(np.roots([0.3 / 0.7 * outside.imag / whole**2, 1, -1]))  # E = 1 - droop Q(E) / S
+    whole = abs(0.15j / rating_mw + outside)
+    # From E = E0 - droop Q(E) / S.
+    inner = max(np.roots([droop / rating_mw * outside.imag / whole**2, 1, -start_pu]))
     assert run.grid["voltage_min"][-1] == approx(inner * abs(outside - LINE) / whole, abs=ROW)
 
 

@@ -253,7 +253,7 @@ def test_a_sweep_tells_of_the_runs_that_its_means_leave_out(tmp_path):
     """The inverter of 2 MW trips, while its frequency is still in the band."""
     tree = feeder(900, event(50, "fail"), rating_mw=2, overload_time="0 ms", droop=0.002)
     tree["events"]["off"] = event(200, "change", "loads", scale=0)
-    tree["sweep"] = {"vary": {"grid.inverters.north.rating_mw": [2, 4]}}
+    tree["sweep"] = {"vary": {"grid.inverters.north.rating_mw": [2, 6]}}
     scenario = run_inline(tree, trace="summary")
     text = command(
         "sweep", scenario.folder / "scenario.toml", "--placement=inline", "--out", tmp_path

@@ -68,6 +68,11 @@ def test_generators_that_are_on_hold_their_bus_and_share_by_rating_whatever_thei
     assert powers == approx([LOAD / 4, 3 * LOAD / 4]) and set(run.grid["frequency_min"]) == {60}
 
 
+def test_the_mains_is_the_reference_bus_first_generator_that_is_on(case):
+    run = emulate(case(TWO_BUSES.replace(MAINS, f"1 0 0 9 -9 1.2 1 0 9 0; {MAINS}")))
+    assert abs(bus_voltages(run)) == approx([1, FAR_PU])
+
+
 def test_a_generator_at_a_load_bus_feeds_a_fixed_power(case):
     run = emulate(case(TWO_BUSES.replace(MAINS, f"{MAINS}; 2 0.4 0.1 9 -9 1.1 1 1 1 0")))
     assert abs(bus_voltages(run)[1]) == approx(nose(LOAD - 0.4 - 0.1j))
