@@ -54,6 +54,7 @@ def test_past_the_nose_it_collapses_onto_impedances_and_recovers_with_less_load(
     run = emulate(stepped(two_buses, 1.05 * MOST, 2))
     fallen_pu = 1 / abs(1 + LINE * 1.05 * MOST * LOAD.conjugate() / 0.5**2)
     assert run.grid["voltage_min"][10:110] == approx(fallen_pu, abs=ROW)
+    assert run.grid["served_w"][10:110] == approx(1.05 * MOST * (fallen_pu / 0.5) ** 2, abs=ROW)
     assert run.log("voltage_collapsed") == [
         {"ms": 10, "buses": 1, "voltage_pu": round(fallen_pu, 3)}
     ]

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from math import inf
 
-import numpy as np
-
 from gridtick.models.grid import loads
 from gridtick.models.grid.network import MAINS
 from gridtick.models.grid.system import PowerSystem
@@ -38,7 +36,7 @@ def read(system: PowerSystem, names: Iterable[str], now: int) -> dict[str, Readi
             power = voltages[node] * dynamics.source_currents.item(place).conjugate()
         elif switch.kind == "load":
             if not drawn:
-                sizes_pu = np.abs(dynamics.voltages[circuit.load_nodes])
+                sizes_pu = dynamics.sizes_pu[circuit.load_nodes]
                 drawn = loads.drawn(topology.load_parts, sizes_pu).tolist()
             members = network.loads[place].members
             node = _lowest([circuit.load_nodes.item(x) for x in members], voltages)

@@ -24,12 +24,12 @@ class Tracer:
     def rows(self, span: Span) -> tuple[bytes, bytes]:
         """Of GRID, and of INVERTERS."""
         circuit, topology = self.circuit, span.topology
-        steps = span.first_step + np.arange(len(span.voltages))
-        sizes, powers, live_buses = np.abs(span.voltages), span.powers, topology.live_buses
+        steps = span.first_step + np.arange(len(span.powers))
+        sizes, powers, live_buses = span.sizes_pu, span.powers, topology.live_buses
         frequencies = circuit.nominal_hz + span.deviations_hz
         mains = np.full((len(steps), int(topology.has_mains)), circuit.nominal_hz)
         unserved_mw = topology.demand_mw * ~topology.served
-        drawn_mw = loads.drawn(topology.consumed_parts, sizes)
+        drawn_mw = loads.total_mw(topology.consumed_parts, sizes)
         loadings = (powers.real - span.set_mw) / self.ratings_mw
         spreads = [np.ptp(loadings[:, members], axis=1) for members in topology.members.values()]
         grid = _table(
@@ -39,7 +39,7 @@ class Tracer:
             **_spread("voltage", sizes[:, live_buses]),
             dead_buses=len(circuit.bus_nodes) - len(live_buses),
             islanded=topology.islanded,
-            served_w=_millionths(drawn_mw.sum(axis=1)),
+            served_w=_millionths(drawn_mw),
             unserved_w=_millionths(unserved_mw.sum()),
             critical_unserved_w=_millionths(unserved_mw[self.critical].sum()),
             sharing_error_ppm=_millionths(np.max(spreads, axis=0)) if spreads else 0,

@@ -19,6 +19,7 @@ SOURCE_KNEE_PU = 0.7  # under this voltage, a source's current falls with it
 _SPAN_STEPS = 200
 _MOST_SOLVES = 100  # at a switching
 _SETTLED_PU = 1e-8
+_RESTING_PU = 1e-10
 
 
 class Span(NamedTuple):
@@ -26,8 +27,8 @@ class Span(NamedTuple):
 
     first_step: int
     topology: Topology
-    voltages: Phasors  # of each node
     powers: Phasors  # of each inverter
+    sizes_pu: Floats  # of each node's voltage
     deviations_hz: Floats  # of each inverter, from the nominal frequency
     set_mw: Floats
 
@@ -47,7 +48,9 @@ class Dynamics:
         circuit, inverters, sources = network.circuit, network.inverters, network.sources
         self.circuit, self.topology = circuit, topology
         self.voltages = circuit.voltages  # at the last step or switching
-        self.equations = Equations(circuit, topology, np.abs(self.voltages))
+        self.sizes_pu: Floats = np.abs(self.voltages)
+        self.equations = Equations(circuit, topology, self.sizes_pu)
+        self.resting = False  # no inverter runs, and the voltages have stopped moving
         self.steps = 0
         self.step_s = step_ns / SECOND
         self.ratings_mw = np.array([x.rating_mw for x in inverters])
@@ -75,22 +78,29 @@ class Dynamics:
 
         self.spans: list[Span] = []  # finished, for their reader to take
         self._held = 0
-        self._voltages = np.zeros((_SPAN_STEPS, len(self.voltages)), complex)
+        self._sizes_pu = np.zeros((_SPAN_STEPS, len(self.voltages)))
         self._powers = np.zeros((_SPAN_STEPS, len(inverters)), complex)
         self._outputs = np.zeros((_SPAN_STEPS, *self.outputs.shape))
         self._set_mw = np.zeros((_SPAN_STEPS, len(inverters)))
 
     def advance(self, until_step: int) -> None:
         while self.steps < until_step:
-            self._step(min(until_step - self.steps, _SPAN_STEPS - self._held))
+            steps = min(until_step - self.steps, _SPAN_STEPS - self._held)
+            if self.topology.members:
+                self._step(steps)
+            else:
+                self._step_without_inverters(steps)
+            self._set_mw[self._held : self._held + steps] = self.set_points[:, 0]
+            self._held += steps
+            self.steps += steps
             if self._held == _SPAN_STEPS:
                 self.end_span()
 
     def end_span(self) -> None:
         if held := self._held:
-            phasors = self._voltages[:held].copy(), self._powers[:held].copy()
-            floats = self._outputs[:held, :, 0].copy(), self._set_mw[:held].copy()
-            self.spans.append(Span(self.steps - held, self.topology, *phasors, *floats))
+            powers, sizes_pu = self._powers[:held].copy(), self._sizes_pu[:held].copy()
+            rest = self._outputs[:held, :, 0].copy(), self._set_mw[:held].copy()
+            self.spans.append(Span(self.steps - held, self.topology, powers, sizes_pu, *rest))
             self._held = 0
 
     def _step(self, steps: int) -> None:
@@ -114,26 +124,35 @@ class Dynamics:
             terminals = self.voltages[nodes]
             powers = ((inner - terminals) * couplings).conj()
             powers *= terminals
-            self._voltages[row] = self.voltages
+            self._sizes_pu[row] = self.sizes_pu
             self._powers[row] = powers
             self._outputs[row] = outputs
             powers -= filtered
             powers *= weights
             filtered += powers
-        self._set_mw[first : first + steps] = self.set_points[:, 0]
-        self._held += steps
-        self.steps += steps
+
+    def _step_without_inverters(self, steps: int) -> None:
+        row, end = self._held, self._held + steps
+        self._powers[row:end] = 0
+        while row < end and not self.resting:
+            seen = self.voltages
+            self._solve(seen)
+            self.resting = bool(abs(self.voltages - seen).max() <= _RESTING_PU)
+            self._sizes_pu[row] = self.sizes_pu
+            row += 1
+        self._sizes_pu[row:end] = self.sizes_pu
 
     def _solve(self, seen: Phasors) -> None:
         """Finds the voltages, with the currents that loads and sources have at those `seen`."""
         topology, equations = self.topology, self.equations
-        currents = equations.further_currents(seen)
+        currents = equations.further_currents(seen, self.sizes_pu)
         np.add.at(currents, topology.inverter_nodes, topology.couplings * self.inner)
         if len(self.source_powers):
             self.source_currents = self._wanted_currents(seen)
             np.add.at(currents, topology.source_nodes, self.source_currents)
         currents[topology.mains_nodes] = equations.mains_voltages
         self.voltages = equations.factors.solve(currents)
+        self.sizes_pu = np.abs(self.voltages)
 
     def _wanted_currents(self, seen: Phasors) -> Phasors:
         """Of the sources."""
@@ -151,6 +170,7 @@ class Dynamics:
         self.end_span()
         self.topology = topology
         self.leads[:] = 1
+        self.resting = False
         self.equations = Equations(self.circuit, topology, np.ones(len(self.voltages)))
         self._solve(np.zeros_like(self.voltages))
         for _ in range(_MOST_SOLVES):
@@ -163,8 +183,8 @@ class Dynamics:
 
     def rebase(self) -> None:
         """Makes the equations anew, if the voltages have moved far since they were made."""
-        if not self.equations.suits(sizes_pu := np.abs(self.voltages)):
-            self.equations = Equations(self.circuit, self.topology, sizes_pu)
+        if not self.equations.suits(self.sizes_pu):
+            self.equations = Equations(self.circuit, self.topology, self.sizes_pu)
 
     def inverter_currents(self) -> Phasors:
         drops = self.inner - self.voltages[self.topology.inverter_nodes]
@@ -178,6 +198,10 @@ class Dynamics:
         np.add.at(fed, topology.source_nodes, self.source_currents)
         beside = self.equations.mains_voltages * fed[topology.mains_nodes].conj()
         return self.equations.mains_power(self.voltages) - complex(beside.sum())
+
+    def feed(self, source: int, power: complex) -> None:
+        self.source_powers[source] = power
+        self.resting = False
 
     def start_inverter(self, place: int, terminal: complex) -> None:
         """In phase with its bus, as its own phase-locked loop would bring it, and unloaded."""

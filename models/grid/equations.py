@@ -62,9 +62,9 @@ class Equations:
         """Factors cannot be pickled. They are made again, to the same bits."""
         return {key: value for key, value in vars(self).items() if key != "factors"}
 
-    def further_currents(self, voltages: Phasors) -> Phasors:
+    def further_currents(self, voltages: Phasors, sizes_pu: Floats) -> Phasors:
         """Into each node, so that its loads draw what they should at these voltages."""
-        np.maximum(abs(voltages), self._floors_pu, out=self._sizes_pu.real)
+        np.maximum(sizes_pu, self._floors_pu, out=self._sizes_pu.real)
         currents: Phasors = loads.admittances(self._further_parts, self._sizes_pu)
         currents *= voltages
         return currents

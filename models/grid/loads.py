@@ -23,3 +23,15 @@ def admittances(parts: Sequence[Any] | Phasors | Floats, held_pu: Phasors | Floa
 
 def drawn(parts: Phasors | Floats, sizes_pu: Floats) -> Any:
     return admittances(parts, np.maximum(sizes_pu, COLLAPSE_PU)) * (sizes_pu * sizes_pu)
+
+
+def total_mw(parts: Floats, sizes_pu: Floats) -> Floats:
+    """For each row of voltages, what is `drawn` in all. It needs few arrays of their size."""
+    power, current, impedance = parts
+    shares = sizes_pu * (1 / COLLAPSE_PU)  # of the voltage at which the load is worked out
+    np.minimum(shares, 1, out=shares)
+    sums: Floats = np.einsum("sn,sn,n->s", shares, shares, power)
+    for part, factors in (current, shares), (impedance, sizes_pu):
+        if part.any():
+            sums += np.einsum("sn,sn,n->s", sizes_pu, factors, part)
+    return sums

@@ -121,7 +121,7 @@ class PowerSystem:
     def _feed(self, source: int) -> None:
         power = self.source_powers[source] * self.sources_on[source]
         if power != self.dynamics.source_powers[source]:
-            self.dynamics.source_powers[source] = power
+            self.dynamics.feed(source, power)
             self.unsettled_scans[source] = 0  # a leap that was asked for
 
     def _follow(self, name: str) -> None:
@@ -191,7 +191,7 @@ class PowerSystem:
             synchronism.steer(dynamics, gaps, self.scan_steps * dynamics.step_s)
 
     def _watch_voltages(self) -> None:
-        sizes_pu = abs(self.dynamics.voltages[self.topology.live_buses])
+        sizes_pu = self.dynamics.sizes_pu[self.topology.live_buses]
         buses = int(np.count_nonzero(sizes_pu < COLLAPSE_PU))
         if buses and not self.collapsed:
             self._tell("voltage_collapsed", buses=buses, voltage_pu=round(float(sizes_pu.min()), 3))
