@@ -22,6 +22,10 @@ class Operator(gridtick.Agent):
     orders: list | None = None
     reads: list | None = None
 
+    def log(self, event, **fields):
+        """As objects, which a user's `log` would turn into text."""
+        self._as_agent().context.log(event, **fields)
+
     def on_start(self, now):
         self.log("plates", **self.equipment)
         self.on_timer(now, None)

@@ -52,6 +52,7 @@ _GRID = {
     "outside_band_ms": ("Time outside the bands", "ms"),
     "frequency_outside_ms": ("Time outside the frequency's band", "ms"),
     "voltage_outside_ms": ("Time outside the voltage's band", "ms"),
+    "collapsed_ms": ("Time with collapsed voltage", "ms"),
     "settling_ms": ("Frequency's settling time", "ms"),
     "served_kwh": ("Energy served", "kWh"),
     "unserved_kwh": ("Energy not served", "kWh"),

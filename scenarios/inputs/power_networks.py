@@ -69,8 +69,7 @@ def _read(path: str) -> PowerNetwork:
     if suffix not in (".json", *_MATPOWER):
         raise ValueError(f"{path} should be a pandapower .json, or a MATPOWER .m or .mat file")
     with files.opened(path, LARGEST_BYTES) as file:
-        data = file.read(LARGEST_BYTES + 1)
-    files.check_size(path, len(data), LARGEST_BYTES)
+        data = file.read()
     try:
         if suffix in _MATPOWER:
             return Case(_MATPOWER[suffix](data))
