@@ -45,6 +45,12 @@ def federate(path, name, script, port, core, broker_pid, joined):
     h.helicsFederateInfoSetTimeProperty(
         info, h.HELICS_PROPERTY_TIME_PERIOD, script.get("period", 0)
     )
+    h.helicsFederateInfoSetTimeProperty(
+        info, h.HELICS_PROPERTY_TIME_OFFSET, script.get("offset", 0)
+    )
+    h.helicsFederateInfoSetFlagOption(
+        info, h.HELICS_FLAG_WAIT_FOR_CURRENT_TIME_UPDATE, script.get("waits", False)
+    )
     own = h.helicsCreateMessageFederate(name, info)
     targets = script.get("targets")
     register = h.helicsFederateRegisterGlobalEndpoint

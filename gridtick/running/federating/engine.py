@@ -1,9 +1,10 @@
 """Steps the kernel in time with a federation, and carries the federation's messages as packets.
 
-HELICS lets federates run together whose times are up to 1 ns apart. So while we hold the time g,
-another may yet send at g - 1 ns, or may be reading what has arrived by g + 1 ns. With a margin of
-2 ns at each end, the kernel can still run to the end of the instant g: no message that is yet to
-come acts on a device by then, and what a device has then is due at g + 2 ns.
+The federation is held just past one instant, and says in which it could next send: call that q. The
+kernel can run to the end of q + 1 ns, since a message takes 2 ns to reach its device. What comes
+out of the network on the way may wake its receiver, and so bring q forward. The federation is then
+let through q. With --globaltime that lets some federates reach q + 3 ns, but a message
+also takes 2 ns from its device, so nothing that the kernel has yet to do arrives before q + 4 ns.
 """
 
 from collections import Counter, deque
@@ -19,10 +20,13 @@ from gridtick.models.errors import CausalityError
 from gridtick.models.traffic.arrivals import LARGEST_PACKET
 from gridtick.models.units import NEVER, format_time
 from gridtick.protocol.codec import NO_CAUSE
+from gridtick.running.federating.clocks import Clock, first_wake_ns
 from gridtick.running.federating.exchange import Advance, Granted, Sent
 from gridtick.running.federating.federation import Federation, FederationError
 from gridtick.running.federating.lookahead import Lookahead
 from gridtick.scenarios.build.plan import Plan
+
+_ENDING = ("source", "number", "outcome", "end_ns")
 
 
 class Carried(NamedTuple):
@@ -44,12 +48,13 @@ class FederatedEngine(InlineEngine):
         sockets = [_socket(agent) for agent in self.endpoints.values()]
         devices = {socket.link.receiver for socket in sockets}
         self.lookahead = Lookahead(plan, devices, {socket.group for socket in sockets})
-        self.endpoint_ids = {agent.id for agent in self.endpoints.values()}
-        self.granted_ns = 0
+        self.quiet_ns = 0  # every message that is sent before then is here
+        self.senders: list[Clock] = []
         self.waiting: deque[Sent] = deque()  # not yet sent into the network, in order
         self.carried: dict[tuple[int, int], Carried] = {}  # by the packet's source and number
         self.awaiting: Counter[int] = Counter()  # how many of them are for each device
-        self.lost: list[int] = []  # tickets that the federate still holds
+        self.arrivals: list[tuple[int, int]] = []  # as in `Advance`, and not yet passed on
+        self.lost: list[int] = []
         self.records: list[Records] = []  # taken during this epoch
         self.notes: list[str] = []
 
@@ -74,36 +79,44 @@ class FederatedEngine(InlineEngine):
         return Epoch(end_ns, [*records, self.kernel.end_epoch(end_ns)])
 
     def _earliest_ns(self) -> int:
-        return min(self.kernel.next_ns, self._waiting_ns(), self.granted_ns)
+        return min(self.kernel.next_ns, self._waiting_ns(), self.quiet_ns + 1)
 
     def _waiting_ns(self) -> int:
         return _wake_ns(self.waiting[0]) if self.waiting else NEVER
 
     def _run(self, end_ns: int) -> None:
+        kernel = self.kernel
         while True:
-            while self._waiting_ns() < min(self.granted_ns, end_ns):
-                self._send(self.waiting.popleft())
-            self.kernel.run(min(self.granted_ns + 1, end_ns))
-            if self.granted_ns >= end_ns:
-                return
+            stop_ns = min(self.quiet_ns + MARGIN_NS, end_ns)
+            if self.carried and self.senders:
+                arrival_ns = self.lookahead.first_ns(kernel.calendar, self.awaiting) + HAND_OVER_NS
+                stop_ns = min(stop_ns, first_wake_ns(self.senders, arrival_ns) + MARGIN_NS)
+            waiting_ns = self._waiting_ns()
+            # A message is always sent after the rest of its instant, which may have been run before
+            # the message came.
+            kernel.run(min(stop_ns, waiting_ns + 1))
             self._note_endings()
-            arrivals = self._arrivals()
-            next_ns = min(
-                self.lookahead.first_ns(self.kernel.calendar, self.awaiting),
-                self._waiting_ns() + 1,  # by when all that were sent in its instant are here
-                self.duration_ns,
-            )
-            lost, self.lost = self.lost, []
-            self._take(self.federation.advance(Advance(next_ns, arrivals, lost)))
+            if waiting_ns < min(stop_ns, self.quiet_ns + 1):
+                while self._waiting_ns() == waiting_ns:
+                    self._send(self.waiting.popleft())
+            elif self.quiet_ns + MARGIN_NS <= stop_ns:
+                self._take(self._advance())
+            elif stop_ns == end_ns:
+                return
+
+    def _advance(self) -> Granted:
+        advance = Advance(self.quiet_ns, self.arrivals, self.lost)
+        self.arrivals, self.lost = [], []
+        return self.federation.advance(advance)
 
     def _take(self, granted: Granted) -> None:
         for sent in granted.messages:
-            if _wake_ns(sent) < self.granted_ns:
+            if sent.time_ns < self.quiet_ns:
                 raise FederationError(
-                    f"{_about(sent)} came when the network was at {format_time(self.granted_ns)}: "
+                    f"{_about(sent)} came when the network was at {format_time(self.quiet_ns)}: "
                     "HELICS did not keep the federates in step"
                 )
-        self.granted_ns = self.duration_ns if granted.time_ns is None else granted.time_ns
+        self.quiet_ns, self.senders = granted.quiet_ns, granted.senders
         # Each source's are in its own order, and the sort is stable. Between sources, the order of
         # arrival depends on the wall clock.
         messages = [*self.waiting, *granted.messages]
@@ -124,49 +137,35 @@ class FederatedEngine(InlineEngine):
             )
         self.carried[socket.link.receiver, lane.number] = Carried(sent.ticket, lane.device)
         self.awaiting[lane.device] += 1
-        # Always after the rest of its instant, which may have been run before the message came.
         wake_ns = _wake_ns(sent)
-        self.kernel.run(wake_ns + 1)
         sender.context.set_cause(NO_CAUSE)
         sender.application.wake(wake_ns, (receiver.name, size))
         self.kernel.run(wake_ns + 1)
 
-    def _arrivals(self) -> list[tuple[int, int]]:
-        """What devices have just handed to their endpoints."""
-        due_ns = self.granted_ns + HAND_OVER_NS
-        instant = self.kernel.calendar.instants.get(due_ns)
-        if instant is None or due_ns >= self.duration_ns:
-            return []
-        return [
-            (self._end(packet.source, packet.number), self.granted_ns + MARGIN_NS)
-            for delivery in instant.in_order()
-            if delivery.receiver in self.endpoint_ids
-            and delivery.message is not None
-            and not self.kernel.by_id[delivery.receiver].context.down
-            for packet in delivery.message.cargo()
-        ]
-
     def _note_endings(self) -> None:
-        """Nobody is told of a loss, so it is read from the records."""
+        """Nobody is told of a loss, so all endings are read from the records."""
         if not self.carried:
             return
         book = self.kernel.journal.packets.take()
         if book.births or book.rows:
             self.records.append(Records(packets=book))
         rows, width = memoryview(book.rows).cast("q"), len(PACKET_COLUMNS)
-        sources, numbers, outcomes = (
-            rows[PACKET_COLUMNS.index(name) :: width] for name in ("source", "number", "outcome")
-        )
-        ended = list(zip(sources, numbers, outcomes, strict=True))
+        columns = (rows[PACKET_COLUMNS.index(name) :: width] for name in _ENDING)
+        ended = list(zip(*columns, strict=True))
         repeats = memoryview(book.repeats).cast("q")
         for row, more in zip(repeats[::3], repeats[1::3], strict=True):
-            source, number, outcome = ended[row]
-            ended += [(source, number + 1 + step, outcome) for step in range(more)]
-        for source, number, outcome in ended:
-            if (source, number) in self.carried:
-                if outcome == Outcome.DONE:
-                    raise CausalityError("a packet came out of the network before its lookahead")
+            source, number, *rest = ended[row]
+            ended += [(source, number + 1 + step, *rest) for step in range(more)]
+        for source, number, outcome, end_ns in ended:
+            if (source, number) not in self.carried:
+                continue
+            if outcome != Outcome.DONE:
                 self.lost.append(self._end(source, number))
+                continue
+            self.arrivals.append((self._end(source, number), end_ns))
+            self.quiet_ns = min(self.quiet_ns, first_wake_ns(self.senders, end_ns))
+            if self.quiet_ns + MARGIN_NS <= self.kernel.now:
+                raise CausalityError("a packet came out of the network before its lookahead")
 
     def _end(self, source: int, number: int) -> int:
         ticket, device = self.carried.pop((source, number))
@@ -179,11 +178,11 @@ class FederatedEngine(InlineEngine):
         """It stays to the federation's end, since messages would otherwise pass with no delay."""
         self.announce("Waiting for the other federates to finish")
         late, first = len(self.waiting), self.waiting[0] if self.waiting else None
-        granted = Granted(self.granted_ns, [])
-        while granted.time_ns is not None:
-            granted = self.federation.advance(
-                Advance(None, [], [x.ticket for x in granted.messages])
-            )
+        self.lost += [sent.ticket for sent in self.waiting]
+        over = False
+        while not over:
+            over, granted = self.quiet_ns >= NEVER, self._advance()
+            self.quiet_ns, self.lost = granted.quiet_ns, [x.ticket for x in granted.messages]
             late += len(granted.messages)
             first = first or next(iter(granted.messages), None)
         if first:

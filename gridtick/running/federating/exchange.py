@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from gridtick.running.federating.clocks import Clock
+
 SILENT_BROKER = "the broker no longer answers"
 
 
@@ -20,9 +22,9 @@ class Join(Said):
 
 
 class Advance(Said):
-    """Passes messages on, and then asks for a time. Answered by `Granted`."""
+    """Passes messages on, and lets the others run to an instant's end. Answered by `Granted`."""
 
-    to_ns: int | None  # None is the federation's end
+    instant_ns: int  # NEVER is the federation's end
     arrivals: list[tuple[int, int]]  # a message's ticket, and when it arrives
     lost: list[int]
 
@@ -50,9 +52,10 @@ class Connected(Said):
 
 
 class Granted(Said):
-    """With the messages that have come. None is the federation's end."""
+    """With the messages that have come."""
 
-    time_ns: int | None
+    quiet_ns: int  # no other is sent before then, unless one arrives and is answered
+    senders: list[Clock]  # of the federates that have mapped endpoints
     messages: list[Sent]
 
 

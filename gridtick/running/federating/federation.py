@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 from msgspec import msgpack
 
 from gridtick.models.errors import RunError
-from gridtick.models.units import MS, SECOND, format_time
+from gridtick.models.units import MS, NEVER, SECOND, format_time
 from gridtick.running.federating.broker import Broker
 from gridtick.running.federating.exchange import (
     SILENT_BROKER,
@@ -101,7 +101,7 @@ class Federation:
         ]
         self._answer(Started, "gridtick's HELICS process is stuck", _START_NS)
         self._send(Join(settings.name, settings.core, " ".join(options), endpoints, poll_ms / 1000))
-        start = f"start `helics_broker -f N -t {settings.core} --globaltime`, or give --broker"
+        start = f"start `helics_broker -f N -t {settings.core}`, or give --broker"
         self._answer(Connected, f"no {settings.core} broker answers there; {start}")
         granted = self._answer(Granted)
         self.granted_ns = 0
@@ -111,8 +111,8 @@ class Federation:
         self._send(advance)
         granted = self._answer(Granted)
         self.grants += 1
-        if granted.time_ns is not None:
-            self.granted_ns = granted.time_ns
+        if advance.instant_ns < NEVER:
+            self.granted_ns = advance.instant_ns
         return granted
 
     def leave(self) -> Left:

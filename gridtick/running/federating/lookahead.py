@@ -36,7 +36,7 @@ class Lookahead:
         self.notice_ns[device] = min(self.notice_ns[device], least_ns)
 
     def first_ns(self, calendar: Calendar, awaiting: Collection[int]) -> int:
-        """The first instant at which one of those devices could have a packet for its endpoint."""
+        """The first instant at which one of those devices, or its endpoint, could get a packet."""
         if not awaiting:
             return NEVER
         unseen_ns = calendar.next_ns() + min(self.notice_ns[device] for device in awaiting)
@@ -45,10 +45,8 @@ class Lookahead:
             instant = calendar.instants[due_ns]
             # Any event may free a packet that RLC holds. A wire's end holds nothing back.
             for delivery in instant.deliveries:
-                receiver = delivery.receiver
-                if device_of.get(receiver, receiver) in radio:
-                    return due_ns
-                if receiver in awaiting and self._carries_one(delivery):
+                device = device_of.get(delivery.receiver, delivery.receiver)
+                if device in radio or (device in awaiting and self._carries_one(delivery)):
                     return due_ns
             if radio and any(device_of.get(x.agent, x.agent) in radio for x in instant.timers):
                 return due_ns

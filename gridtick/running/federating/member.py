@@ -1,4 +1,4 @@
-"""gridtick's federate, as a process of its own.
+"""gridtick's part in a federation, as a process of its own.
 
 A call to HELICS cannot be interrupted, and some never return once a peer is gone. The driver can
 always end a process.
@@ -8,10 +8,7 @@ import os
 import sys
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable
-from contextlib import suppress
-from itertools import count
+from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -19,8 +16,8 @@ import helics as h
 from helics.capi import ffi, lib
 from msgspec import msgpack
 
-from gridtick.models.units import SECOND
 from gridtick.running.federating import queries
+from gridtick.running.federating.diversion import Diversion
 from gridtick.running.federating.exchange import (
     Advance,
     Answer,
@@ -30,98 +27,85 @@ from gridtick.running.federating.exchange import (
     Join,
     Left,
     Request,
-    Sent,
     Started,
 )
+from gridtick.running.federating.nudging import Nudger
+from gridtick.running.federating.pacing import Pacer
 
 _FAREWELL_S = 0.3  # for the error to leave this process before it ends
+#: Federates may register endpoints in rounds, as under helics_connector, which takes two.
+_ROUNDS = 5
+
+
+def _create(name: str, core: str, options: str) -> Any:
+    info = h.helicsCreateFederateInfo()
+    h.helicsFederateInfoSetCoreTypeFromString(info, core)
+    h.helicsFederateInfoSetCoreInitString(info, options)
+    h.helicsFederateInfoSetCoreName(info, f"{name}_core")  # or they would all share one
+    return h.helicsCreateMessageFederate(name, info)
 
 
 class Member:
     def __init__(self, join: Join) -> None:
-        info = h.helicsCreateFederateInfo()
-        h.helicsFederateInfoSetCoreTypeFromString(info, join.core)
-        h.helicsFederateInfoSetCoreInitString(info, join.options)
-        self.federate = h.helicsCreateMessageFederate(join.name, info)
-        self.core = h.helicsFederateGetCore(self.federate)
+        self.join = join
+        # These flags keep this core and its filters out of HELICS's timing. pacing.py says why.
+        first = _create(join.name, join.core, f"{join.options} --globaltime --asynctime")
+        self.federates = [first]
+        self.core = h.helicsFederateGetCore(first)
         self.asker = queries.Asker(self.core, join.name, 2 * join.poll_s)
-        self.inbox = h.helicsFederateRegisterEndpoint(self.federate, "network", "")
-        self.inbox_name = h.helicsEndpointGetName(self.inbox).encode()
-        self.endpoints = join.endpoints
-        self.mapped = {name.encode() for name in join.endpoints}
-        self.bypassed: Counter[tuple[str, str]] = Counter()
-        self.held: dict[int, Any] = {}
-        self.tickets = count()
-        self.sources: deque[bytes] = deque()  # of the messages on their way to `_restore`
-        self.callbacks: list[Any] = []  # or they would be freed
         self.running = False
-        self._filter("divert", self._divert, join.endpoints)
-        self._filter("restore", self._restore, [self.inbox_name.decode()])
 
-    def _filter(self, name: str, change: Callable[[Any], Any], sources: list[str]) -> None:
-        made = h.helicsFederateRegisterFilter(self.federate, h.HELICS_FILTER_TYPE_CUSTOM, name)
-        callback = ffi.callback("HelicsMessage(HelicsMessage, void*)", lambda x, _: change(x))
-        self.callbacks.append(callback)
-        lib.helicsFilterSetCustomCallback(made.handle, callback, ffi.NULL, ffi.NULL)
-        for source in sources:
-            h.helicsFilterAddSourceTarget(made, source)
-
-    def _divert(self, message: Any) -> Any:
-        """As HELICS's reroute filter, which would compile a pattern per endpoint per message."""
-        destination = ffi.string(lib.helicsMessageGetDestination(message))
-        source = ffi.string(lib.helicsMessageGetSource(message))
-        if destination == source:
-            return message
-        if destination in self.mapped:
-            lib.helicsMessageSetOriginalDestination(message, destination, ffi.NULL)
-            lib.helicsMessageSetDestination(message, self.inbox_name, ffi.NULL)
-        else:
-            self.bypassed[source.decode(), destination.decode(errors="replace")] += 1
-        return message
-
-    def _restore(self, message: Any) -> Any:
-        """Sending makes our endpoint the source, to which the receiver would then reply."""
-        lib.helicsMessageSetSource(message, self.sources.popleft(), ffi.NULL)
-        return message
-
-    def start(self) -> Granted:
-        h.helicsFederateEnterInitializingMode(self.federate)
-        self.asker.check(self.endpoints)
+    def start(self) -> None:
+        first, asker = self.federates[0], self.asker
+        for _ in range(_ROUNDS):
+            h.helicsFederateEnterInitializingModeIterative(first)
+            if asker.endpoints()[1].keys() >= set(self.join.endpoints):
+                break
+        roster = asker.roster(self.join.endpoints)
+        self.diversion = Diversion(first, asker, roster)
+        # With --globaltime, every federate takes part in the timing. Otherwise two more do, which
+        # join only now, since the broker would have counted them among the user's.
+        self.pacer = Pacer(first if roster.global_time else self._add("pacer"), asker, roster)
+        self.nudger = None if roster.global_time else Nudger(self._add("nudger"), first)
+        for federate in self.federates:
+            h.helicsFederateEnterInitializingModeAsync(federate)
+        for federate in self.federates:
+            h.helicsFederateEnterInitializingModeComplete(federate)
         self.running = True
-        h.helicsFederateEnterExecutingMode(self.federate)
-        return Granted(0, self._messages())
+        for federate in self.federates:
+            h.helicsFederateEnterExecutingModeAsync(federate)
+        for federate in self.federates:
+            h.helicsFederateEnterExecutingModeComplete(federate)
+        if self.nudger:
+            self.nudger.start()
+            self.pacer.settle()
+
+    def _add(self, role: str) -> Any:
+        self.asker.own.append(f"{self.join.name}_{role}")
+        self.federates.append(_create(self.asker.own[-1], self.join.core, self.join.options))
+        return self.federates[-1]
 
     def advance(self, advance: Advance) -> Granted:
         for ticket in advance.lost:
-            del self.held[ticket]
+            self.diversion.drop(ticket)
         for ticket, time_ns in advance.arrivals:
-            message = self.held.pop(ticket)
-            self.sources.append(message.source.encode())
-            message.destination = message.original_destination
-            message.time = time_ns / SECOND
-            h.helicsEndpointSendMessage(self.inbox, message)
-        asked_s = h.HELICS_TIME_MAXTIME if advance.to_ns is None else advance.to_ns / SECOND
-        granted_s = h.helicsFederateRequestTime(self.federate, asked_s)
-        over = granted_s >= h.HELICS_TIME_MAXTIME
-        return Granted(None if over else round(granted_s * SECOND), self._messages())
-
-    def _messages(self) -> list[Sent]:
-        messages = []
-        while h.helicsEndpointHasMessage(self.inbox):
-            ticket, message = next(self.tickets), h.helicsEndpointGetMessage(self.inbox)
-            self.held[ticket] = message
-            time_ns = max(0, round(message.time * SECOND))  # less, while federates initialize
-            size = h.helicsMessageGetByteCount(message)
-            messages.append(
-                Sent(ticket, time_ns, message.source, message.original_destination, size)
-            )
-        return messages
+            self.diversion.deliver(ticket, time_ns)
+        self.diversion.flush()
+        with self.nudger.nudging() if self.nudger else nullcontext():
+            quiet_ns, senders = self.pacer.step(advance.instant_ns)
+        return Granted(quiet_ns, senders, self.diversion.take())
 
     def leave(self) -> Left:
         self.asker.others()  # or a federate that failed would look like one that finished
-        h.helicsFederateDisconnect(self.federate)
-        h.helicsCoreWaitForDisconnect(self.core, 1000)
-        return Left([(*pair, count) for pair, count in sorted(self.bypassed.items())])
+        if self.nudger:
+            with self.nudger.nudging():
+                self.nudger.idler.join()
+        cores = [h.helicsFederateGetCore(federate) for federate in self.federates]
+        for federate in reversed(self.federates):
+            h.helicsFederateDisconnect(federate)
+        for core in cores:
+            h.helicsCoreWaitForDisconnect(core, 1000)
+        return Left([(*pair, count) for pair, count in sorted(self.diversion.bypassed.items())])
 
 
 class Server:
@@ -156,7 +140,8 @@ class Server:
             self.member = member = Member(request)
             self._tell(Connected())
             threading.Thread(target=self._watch, args=(member, request.poll_s), daemon=True).start()
-            return member.start()
+            member.start()
+            return Granted(0, [], [])
         assert self.member
         return self.member.advance(request) if isinstance(request, Advance) else self.member.leave()
 

@@ -3,23 +3,43 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from threading import Thread
-from typing import Any
+from typing import Any, NamedTuple
 
 import helics as h
+from helics.capi import ffi, lib
 
 from gridtick.running.federating.exchange import SILENT_BROKER, Waiting
 from gridtick.scenarios.checking import listed, suggest
+
+WAIT_FLAG = "wait_for_current_time_update"
 
 
 class Unfit(Exception):
     """The federation cannot go on with gridtick as its network."""
 
 
+class Roster(NamedTuple):
+    """What the other federates have registered. An endpoint's own name is not an alias."""
+
+    endpoints: list[str]  # their own names
+    names: dict[str, str]  # for each name or alias, the endpoint's own name
+    mapped: dict[str, str]  # for each own name, the scenario's
+    senders: list[str]  # the federates that have those
+    waiters: list[str]  # the federates that set WAIT_FLAG
+    waiting: set[str]  # their endpoints
+    global_time: bool
+
+
+def is_federate(name: str) -> bool:
+    """HELICS lists what runs a core's filters, or its translators, among the federates."""
+    return not name.endswith(("_filters", "_translators"))
+
+
 def _federates(tree: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """In an answer about the whole federation, but for those that HELICS makes to run filters."""
+    """In an answer about the whole federation."""
     for entry in tree.get("federates", ()):
         name = entry.get("attributes", {}).get("name")
-        if name and not name.endswith("_filters"):
+        if name and is_federate(name):
             yield name, entry
     for inner in (*tree.get("brokers", ()), *tree.get("cores", ())):
         yield from _federates(inner)
@@ -28,7 +48,7 @@ def _federates(tree: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 class Asker:
     def __init__(self, core: Any, name: str, patience_s: float) -> None:
         self.core = core
-        self.name = name
+        self.own = [name]  # gridtick's federates
         self.patience_s = patience_s
 
     def _query(self, target: str, question: str) -> dict[str, Any]:
@@ -50,24 +70,64 @@ class Asker:
         thread.join(self.patience_s)
         return dict(answer)
 
-    def check(self, endpoints: list[str]) -> None:
+    def in_order(self, question: str) -> bytes:
+        """The root broker's answer. Question and answer travel behind the messages before them."""
+        query = lib.helicsCreateQuery(b"root", question.encode())
+        lib.helicsQuerySetOrdering(query, h.HELICS_SEQUENCING_MODE_ORDERED, ffi.NULL)
+        answer: bytes = ffi.string(lib.helicsQueryCoreExecute(query, self.core.handle, ffi.NULL))
+        lib.helicsQueryFree(query)
+        return answer
+
+    def endpoints(self) -> tuple[dict[str, int], dict[str, str]]:
+        """The id of each endpoint's federate, and the endpoints' own names as in `Roster`."""
+        details = self._query("root", "endpoint_details").get("endpoints") or ()
+        owners = {x["name"]: x["parent"] for x in details}
+        names = {name: name for name in owners}
+        self.add_aliases(names)
+        return owners, names
+
+    def add_aliases(self, names: dict[str, str]) -> None:
+        pairs = self._query("root", "unconnected_interfaces").get("aliases", ())
+        # HELICS lists each pair both ways round, and an alias may have an alias.
+        while found := {x: names[name] for name, x in pairs if name in names and x not in names}:
+            names |= found
+
+    def roster(self, wanted: list[str]) -> Roster:
         """Once every federate has registered what it has."""
-        # HELICS's default way of keeping time deadlocks, and gives messages to targeted endpoints
-        # late, when a filter is on another core than its endpoints.
-        if self._query("root", "global_time_debugging").get("time", {}).get("type") != "global":
-            raise Unfit("start the broker with --globaltime, without which HELICS can deadlock")
-        known = {x["name"]: None for x in self._query("root", "endpoint_details")["endpoints"]}
-        if missing := [name for name in endpoints if name not in known]:
-            others = [name for name in known if not name.startswith(f"{self.name}/")]
+        owners, names = self.endpoints()
+        if missing := [name for name in wanted if name not in names]:
             raise Unfit(
                 f"no federate has registered the endpoint {listed([repr(x) for x in missing])}"
-                f"{suggest(missing[0], others)}"
+                f"{suggest(missing[0], names)}"
             )
+        mapped: dict[str, str] = {}
+        for name in wanted:
+            if (other := mapped.setdefault(names[name], name)) != name:
+                raise Unfit(f"{other!r} and {name!r} are one endpoint, which is mapped twice")
+        timing = self._query("root", "global_time_debugging")
+        global_time = timing.get("time", {}).get("type") == "global"
+        if global_time and "executing" not in timing["time"]:  # --asynctime calls itself global
+            raise Unfit("start the broker without --asynctime, under which no delay can hold")
+        federates = {x["attributes"]["id"]: name for name, x in _federates(timing)}
+        waiters = [
+            name
+            for name in federates.values()
+            if self._query(name, "timeconfig").get(f"{WAIT_FLAG}s")
+        ]
+        if waiters and global_time:
+            raise Unfit(
+                f"{listed(waiters)} sets {WAIT_FLAG}, with which HELICS's --globaltime never "
+                "starts: start the broker without --globaltime"
+            )
+        endpoints = [name for name in owners if owners[name] in federates]
+        senders = sorted({federates[owners[name]] for name in mapped if owners[name] in federates})
+        waiting = {name for name in endpoints if federates[owners[name]] in waiters}
+        return Roster(endpoints, names, mapped, senders, waiters, waiting, global_time)
 
     def others(self) -> list[str] | None:
         """The federates that have joined and not left, if the broker answers. None has failed."""
         state = self._ask("root", "current_state")
-        states = {name: x["state"] for name, x in _federates(state) if name != self.name}
+        states = {name: x["state"] for name, x in _federates(state) if name not in self.own}
         if failed := [name for name in states if states[name] == "error"]:
             raise Unfit(f"the federate {listed(failed)} has failed")
         return sorted(name for name in states if states[name] != "disconnected") if state else None
@@ -78,7 +138,7 @@ class Asker:
             return Waiting(SILENT_BROKER)
         if not running:
             return Waiting(
-                f"a federate has not joined, or is not ready; the broker has {self.name}"
+                f"a federate has not joined, or is not ready; the broker has {self.own[0]}"
                 + (f", {listed(others)}" if others else " alone"),
                 str(others),
             )

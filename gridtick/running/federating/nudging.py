@@ -1,0 +1,64 @@
+"""Frees HELICS's default timing when it stalls with nothing left to wait for.
+
+A federate tells itself, by a message, which time it has asked for. If the broker's question
+overtakes that message, the federate answers with its old time, and the broker asks again only
+when something changes. On a busy machine that happens within a few hundred steps.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from threading import Thread
+from typing import Any
+
+import helics as h
+
+from gridtick.models.units import SECOND
+
+#: Past any run, but short of the times that HELICS takes to mean "when all have finished".
+FAR_S = 9e9
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
+
+
+class Nudger:
+    """A federate that stays near time 0. Interrupting it makes the broker ask everyone again."""
+
+    def __init__(self, federate: Any, sender: Any) -> None:
+        self.federate = federate
+        self.inbox = h.helicsFederateRegisterEndpoint(federate, "in", "")
+        self.outlet = h.helicsFederateRegisterEndpoint(sender, "nudges", "")
+        self.granted_s = 0.0
+        self.step: object = None  # a new object for each block of `nudging`
+        self.idler = Thread(target=self._idle, daemon=True)
+
+    def start(self) -> None:
+        self.idler.start()
+        Thread(target=self._watch, daemon=True).start()
+
+    @contextmanager
+    def nudging(self) -> Iterator[None]:
+        """Ever more seldom, for as long as the block lasts."""
+        self.step = object()
+        try:
+            yield
+        finally:
+            self.step = None
+
+    def _idle(self) -> None:
+        with suppress(h.HelicsException):  # the federation has failed, which the pacer finds too
+            while self.granted_s < FAR_S:
+                self.granted_s = h.helicsFederateRequestTime(self.federate, FAR_S)
+                while h.helicsEndpointHasMessage(self.inbox):
+                    h.helicsEndpointGetMessage(self.inbox)
+
+    def _watch(self) -> None:
+        name, pause_s = h.helicsEndpointGetName(self.inbox), _FIRST_PAUSE_S
+        while self.idler.is_alive():
+            step = self.step
+            time.sleep(pause_s)
+            if step is None or step is not self.step:
+                pause_s = _FIRST_PAUSE_S
+                continue
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+            with suppress(h.HelicsException):
+                h.helicsEndpointSendBytesToAt(self.outlet, b"", name, self.granted_s + 1 / SECOND)

@@ -1,0 +1,80 @@
+"""Holds the federation to the network's time, and finds out when a message could next be sent.
+
+HELICS's default timing deadlocks if a filter's core takes part in it. So the filters' core keeps
+out, and nothing tells HELICS that a diverted message is on its way. Instead, gridtick steps as a
+federate that cannot be interrupted, each time to just past the first instant at which a mapped
+endpoint could send. The others cannot pass the time that it has asked for.
+"""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import helics as h
+
+from gridtick.models.units import NEVER, SECOND
+from gridtick.running.federating.clocks import Clock, first_wake_ns
+from gridtick.running.federating.nudging import FAR_S
+from gridtick.running.federating.queries import WAIT_FLAG, Asker, Roster, Unfit
+from gridtick.running.federating.standing import Standing, standings
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.0002, 0.02
+
+
+class Pacer:
+    def __init__(self, federate: Any, asker: Asker, roster: Roster) -> None:
+        self.federate = federate
+        self.asker = asker
+        self.roster = roster
+        h.helicsFederateSetFlagOption(federate, h.HELICS_FLAG_UNINTERRUPTIBLE, True)
+        # Federates with a plain endpoint wait for each other, through the broker. One with only
+        # targeted endpoints waits for those that target them.
+        h.helicsFederateRegisterEndpoint(federate, "plain", "")
+        targeted = h.helicsFederateRegisterTargetedEndpoint(federate, "targeted", "")
+        for endpoint in roster.endpoints:
+            h.helicsEndpointAddDestinationTarget(targeted, endpoint)
+
+    def _polls(self) -> Iterator[dict[str, Standing]]:
+        """Twice at once, and then ever more seldom."""
+        pause_s = 0.0
+        while True:
+            if (found := standings(self.asker, self.roster.senders)) is not None:
+                yield found
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s or _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
+
+    def settle(self) -> None:
+        """Waits for the others' first requests, since no nudge could free a stall at time 0."""
+        waiters = self.roster.waiters
+        for found in self._polls():
+            if all(x.waiting or x.granted > 0 or name in waiters for name, x in found.items()):
+                break
+        linked = [name for name in sorted(found) if found[name].through_broker]
+        waiter = next((name for name in linked if name in waiters), None)
+        for name in linked if waiter else ():
+            if found[name].waiting and found[name].exec >= h.HELICS_TIME_MAXTIME:
+                raise Unfit(
+                    f"{waiter} sets {WAIT_FLAG}, and {name} begins by asking for "
+                    "HELICS_TIME_MAXTIME. HELICS cannot start such a federation, with gridtick or "
+                    f"without: have {name} ask for the run's end"
+                )
+
+    def step(self, instant_ns: int) -> tuple[int, list[Clock]]:
+        """Lets the others finish that instant. Gives the next in which a sender could run."""
+        if instant_ns >= NEVER:
+            h.helicsFederateRequestTime(self.federate, FAR_S)
+            return NEVER, []
+        # With --globaltime, HELICS runs federates together whose times are 1 ns apart.
+        past_ns = instant_ns + (2 if self.roster.global_time else 1)
+        h.helicsFederateRequestTime(self.federate, past_ns / SECOND)
+        polls, before = self._polls(), None
+        while True:
+            clocks = {name: standing.clock() for name, standing in next(polls).items()}
+            senders = [clocks[name] for name in self.roster.senders if name in clocks]
+            next_ns = first_wake_ns(senders, min((x.due_ns for x in clocks.values()), default=0))
+            # One federate may interrupt another that has already answered. So two answers must
+            # agree, unless no interruption could wake a sender sooner.
+            sure = clocks == before or next_ns == first_wake_ns(senders, 0)
+            if sure and next_ns > instant_ns:
+                return next_ns, senders
+            before = clocks
