@@ -179,11 +179,16 @@ def packet_out(xid: int, order: PacketOut) -> bytes:
     return message(Type.PACKET_OUT, xid, head + actions + order.frame)
 
 
+def is_table_miss(rule: FlowMod | None) -> bool:
+    """No rule matched, or only the one that matches everything at priority 0."""
+    return not (rule and (rule.priority or rule.pattern.mask))
+
+
 def packet_in(
     xid: int, buffer_id: int, in_port: int, frame: bytes, rule: FlowMod | None = None
 ) -> bytes:
     """The reason is ACTION if a rule sent it that is not the table-miss, and else NO_MATCH."""
-    by_action = bool(rule and (rule.priority or rule.pattern.mask))
+    by_action = not is_table_miss(rule)
     head = struct.pack("!IHBxQ", buffer_id, len(frame), by_action, rule.cookie if rule else 0)
     match = encode_match(Pattern.exact({Field.IN_PORT: in_port}))
     return message(Type.PACKET_IN, xid, head + match + bytes(2) + frame)
@@ -203,6 +208,10 @@ def port(switch: int, number: int, down: bool = False, config: int = 0) -> bytes
     state = 1 if down or config & PORT_DOWN else 4  # LINK_DOWN, LIVE
     address, name = port_address(switch, number), b"port-%d" % number
     return struct.pack("!I4x6s2x16sII24x", number, address, name, config, state)
+
+
+def port_config(description: bytes) -> int:
+    return int.from_bytes(description[32:36])
 
 
 def port_status(switch: int, number: int, down: bool, config: int = 0) -> bytes:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from gridtick.actors.sdn.real.announcements import Arrivals
 from gridtick.actors.sdn.real.call import Call, ControllerAddress, Reply
 from gridtick.actors.sdn.real.session import Broken, Datapath, Heard, Session
+from gridtick.models.errors import RunError
 from gridtick.models.units import SECOND, format_time
 from gridtick.protocol.openflow import codec as of
 from gridtick.protocol.openflow import ethernet, requests
@@ -17,6 +18,7 @@ from gridtick.protocol.sdn import NO_BUFFER, PacketIn
 
 MOST_IGNORED = 2  # Packet-ins in a row; one more is silence
 _HANDSHAKE_SETTLES = 15  # a controller's first rules follow its handshake, and nothing marks them
+_REDIAL_S = 0.05
 _BATCH = 100  # announcements between echoes, so that no backlog outlasts the timeout
 
 
@@ -28,6 +30,7 @@ class Connections:
         self.open: dict[int, tuple[socket.socket, Session]] = {}  # by switch
         self.heard: list[Heard] = []
         self.came_ns = 0  # on the wall clock: the end of the last wait
+        self.reached = False  # it has finished a handshake
         self.ignored = 0
         self.unannounced: set[int] = set()  # switches
         self.arrivals: Arrivals = {}  # as last announced
@@ -54,7 +57,14 @@ class Connections:
             for switch in list(self.open):
                 self._hang_up(switch)
             what = error if isinstance(error, Broken) else f"cannot be reached: {error}"
-            return Reply(failure=f"{self.address.host}:{self.address.port} {what}")
+            failure = f"{self.address.host}:{self.address.port} {what}"
+            if not self.reached:
+                raise RunError(
+                    f"the controller at {failure}. Start an OpenFlow 1.3 controller there, or "
+                    "change sdn.openflow.addresses; if it is slow to start, raise "
+                    "sdn.openflow.timeout"
+                ) from None
+            return Reply(failure=failure)
         return reply
 
     def close(self) -> None:
@@ -92,13 +102,23 @@ class Connections:
             self._settle(_HANDSHAKE_SETTLES * self.address.settle_ns)
 
     def _connect(self, datapath: Datapath) -> None:
-        address, session = self.address, Session(datapath)
-        wire = socket.create_connection((address.host, address.port), address.timeout_ns / SECOND)
+        wire, session = self._dial(), Session(datapath)
         self.open[datapath.switch] = wire, session
         self.selector.register(wire, selectors.EVENT_READ, datapath.switch)
         wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._send(datapath.switch)
         self._await(lambda: session.ready, f"finish the handshake with switch-{datapath.number}")
+        self.reached = True
+
+    def _dial(self) -> socket.socket:
+        """A controller that was started together with the run may not be listening yet."""
+        place, timeout_s = (self.address.host, self.address.port), self.address.timeout_ns / SECOND
+        deadline_s = time.monotonic() + timeout_s
+        while not self.reached and time.monotonic() < deadline_s:
+            with suppress(ConnectionRefusedError):
+                return socket.create_connection(place, timeout_s)
+            time.sleep(_REDIAL_S)
+        return socket.create_connection(place, timeout_s)
 
     def _ask(self, question: PacketIn, reply: Reply) -> None:
         """OpenFlow marks no answer as one, so it is told by what it does to the packet."""

@@ -43,7 +43,7 @@ class OwnFrames:
         outputs = self.table.use(now, entry, in_port, len(frame.data))
         if not outputs or outputs[0].port != of.CONTROLLER:
             self._output(now, frame, in_port, outputs)
-        elif self.table.states.may_ask(in_port):
+        else:
             if in_port in self.trunks:
                 self.reported.keep((in_port, frame.data), frame)
             self.tell(

@@ -32,8 +32,9 @@ class PortStates:
         counts.tx_bytes += size
         return True
 
-    def may_ask(self, port: int) -> bool:
-        return not self.configs.get(port, 0) & of.NO_PACKET_IN
+    def may_ask(self, port: int, rule: of.FlowMod | None) -> bool:
+        """NO_PACKET_IN stops only table misses, so a spanning tree's blocked port hears BPDUs."""
+        return not (self.configs.get(port, 0) & of.NO_PACKET_IN and of.is_table_miss(rule))
 
     def why_dropped(self, port: int) -> Outcome:
         return Outcome.LINK_DOWN if self.configs[port] & of.PORT_DOWN else Outcome.NO_ROUTE

@@ -67,7 +67,9 @@ class Session:
 
     def announce(self, in_port: int, frame: bytes) -> None:
         """Or a learning switch would flood for ever towards a host that never sends."""
-        self.unsent += of.packet_in(0, NO_BUFFER, in_port, frame)
+        config = of.port_config(self.changed_ports.get(in_port, b""))
+        if not config & (of.PORT_DOWN | of.NO_RECV | of.NO_PACKET_IN):
+            self.unsent += of.packet_in(0, NO_BUFFER, in_port, frame)
 
     def feed(self, received: bytes) -> list[Heard]:
         """Raises `Broken`, and nothing else, whatever the bytes."""

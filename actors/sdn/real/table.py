@@ -71,7 +71,7 @@ class OpenFlowTable(SwitchTable):
         outputs = self._lookup(now, packet, in_port)
         if outputs:
             self.passed.keep((packet.source, packet.number), None)
-        if outputs and outputs[0].port == of.CONTROLLER and self.states.may_ask(in_port):
+        if outputs and outputs[0].port == of.CONTROLLER:
             return MISSED_UNBUFFERED if outputs[0].max_len == of.UNBUFFERED else MISSED
         self.emit(now, packet, [(in_port, output.port) for output in outputs], out)
         return TAKEN
@@ -88,7 +88,7 @@ class OpenFlowTable(SwitchTable):
     ) -> tuple[of.Output, ...]:
         """Counts a frame against the entry that it matched, and returns where it goes."""
         if entry is None:
-            return _ASK
+            return _ASK if self.states.may_ask(in_port, None) else ()
         if entry.protected:
             _, rule = entry.protected
             rule.used_ns = now
@@ -96,7 +96,9 @@ class OpenFlowTable(SwitchTable):
         entry.used_ns = now
         entry.packets += 1
         entry.bytes += size
-        return entry.rule.outputs
+        outputs = entry.rule.outputs
+        asks = outputs and outputs[0].port == of.CONTROLLER
+        return () if asks and not self.states.may_ask(in_port, entry.rule) else outputs
 
     def _ports(self, now: int, packet: Packet, in_port: int, port: int) -> Iterable[int]:
         if port == of.TABLE:
