@@ -25,7 +25,9 @@ from gridtick.running.federating.exchange import Advance, Granted, Sent
 from gridtick.running.federating.federation import Federation, FederationError
 from gridtick.running.federating.lookahead import Lookahead
 from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.checking import listed
 
+_EPOCH_S = 1.0  # of wall time, most of which is spent waiting: few records come in it
 _ENDING = ("source", "number", "outcome", "end_ns")
 
 
@@ -41,6 +43,7 @@ class FederatedEngine(InlineEngine):
         self, job: Job, plan: Plan, federation: Federation, announce: Callable[[str], None]
     ) -> None:
         super().__init__(job)
+        self.windows.epoch_s = _EPOCH_S
         self.federation = federation
         self.announce = announce
         self.duration_ns = plan.scenario.duration
@@ -191,7 +194,14 @@ class FederatedEngine(InlineEngine):
                 f"first at {format_time(first.time_ns)}. These were lost, and are in no figure: "
                 "raise `duration`."
             )
-        if bypassed := self.federation.leave().bypassed:
+        left = self.federation.leave()
+        if left.dismissed:
+            self.notes.append(
+                "HELICS deadlocked, as federates that subscribe to each other all asked for "
+                f"HELICS_TIME_MAXTIME. gridtick had {listed(left.dismissed)} granted that time, "
+                "which changes nothing for a federate that had finished its work."
+            )
+        if bypassed := left.bypassed:
             source, destination, _ = bypassed[0]
             self.notes.append(
                 f"{sum(count for *_, count in bypassed):,} of the mapped endpoints' messages were "

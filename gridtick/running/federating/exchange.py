@@ -62,6 +62,7 @@ class Granted(Said):
 class Left(Said):
     #: How many messages went from a mapped endpoint to one that is not: source, destination, count.
     bypassed: list[tuple[str, str, int]]
+    dismissed: list[str]  # the federates that gridtick told to leave, to end a deadlock
 
 
 class Waiting(Said):

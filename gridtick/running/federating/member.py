@@ -53,6 +53,7 @@ class Member:
         self.federates = [first]
         self.core = h.helicsFederateGetCore(first)
         self.asker = queries.Asker(self.core, join.name, 2 * join.poll_s)
+        self.nudger: Nudger | None = None
         self.running = False
 
     def start(self) -> None:
@@ -65,8 +66,10 @@ class Member:
         self.diversion = Diversion(first, asker, roster)
         # With --globaltime, every federate takes part in the timing. Otherwise two more do, which
         # join only now, since the broker would have counted them among the user's.
-        self.pacer = Pacer(first if roster.global_time else self._add("pacer"), asker, roster)
-        self.nudger = None if roster.global_time else Nudger(self._add("nudger"), first)
+        pacing = first if roster.global_time else self._add("pacer")
+        self.pacer = Pacer(pacing, asker, roster, self.diversion)
+        if not roster.global_time:
+            self.nudger = Nudger(self._add("nudger"), first, asker, roster.senders)
         for federate in self.federates:
             h.helicsFederateEnterInitializingModeAsync(federate)
         for federate in self.federates:
@@ -105,7 +108,8 @@ class Member:
             h.helicsFederateDisconnect(federate)
         for core in cores:
             h.helicsCoreWaitForDisconnect(core, 1000)
-        return Left([(*pair, count) for pair, count in sorted(self.diversion.bypassed.items())])
+        bypassed = [(*pair, count) for pair, count in sorted(self.diversion.bypassed.items())]
+        return Left(bypassed, self.nudger.dismissed if self.nudger else [])
 
 
 class Server:

@@ -1,8 +1,12 @@
-"""Frees HELICS's default timing when it stalls with nothing left to wait for.
+"""Frees HELICS's default timing when it stalls with nothing left to wait for. It does so two ways.
 
 A federate tells itself, by a message, which time it has asked for. If the broker's question
 overtakes that message, the federate answers with its old time, and the broker asks again only
-when something changes. On a busy machine that happens within a few hundred steps.
+when something changes. A nudge is such a change.
+
+Two federates that subscribe to each other may both ask for HELICS_TIME_MAXTIME, as HELICS's
+tutorials do when they have finished. Each then repeats the other's promise, and only by luck does
+the newer promise outlive the older. Nothing frees them but that one of them leaves.
 """
 
 import time
@@ -14,6 +18,8 @@ from typing import Any
 import helics as h
 
 from gridtick.models.units import SECOND
+from gridtick.running.federating.queries import Asker, Unfit
+from gridtick.running.federating.standing import standings
 
 #: Past any run, but short of the times that HELICS takes to mean "when all have finished".
 FAR_S = 9e9
@@ -23,8 +29,11 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
 class Nudger:
     """A federate that stays near time 0. Interrupting it makes the broker ask everyone again."""
 
-    def __init__(self, federate: Any, sender: Any) -> None:
+    def __init__(self, federate: Any, sender: Any, asker: Asker, senders: list[str]) -> None:
         self.federate = federate
+        self.asker = asker
+        self.senders = senders
+        self.dismissed: list[str] = []  # the federates that it has told to leave
         self.inbox = h.helicsFederateRegisterEndpoint(federate, "in", "")
         self.outlet = h.helicsFederateRegisterEndpoint(sender, "nudges", "")
         self.granted_s = 0.0
@@ -52,13 +61,27 @@ class Nudger:
                     h.helicsEndpointGetMessage(self.inbox)
 
     def _watch(self) -> None:
-        name, pause_s = h.helicsEndpointGetName(self.inbox), _FIRST_PAUSE_S
+        name = h.helicsEndpointGetName(self.inbox)
+        pause_s, suspect = _FIRST_PAUSE_S, None
         while self.idler.is_alive():
             step = self.step
             time.sleep(pause_s)
             if step is None or step is not self.step:
-                pause_s = _FIRST_PAUSE_S
+                pause_s, suspect = _FIRST_PAUSE_S, None
                 continue
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-            with suppress(h.HelicsException):
+            with suppress(h.HelicsException, Unfit):
+                if pause_s == _LONGEST_PAUSE_S:
+                    before, suspect = suspect, self._holding_up()
+                    if suspect and suspect == before and suspect not in self.dismissed:
+                        self.dismissed.append(suspect)
+                        self.asker.dismiss(suspect)
                 h.helicsEndpointSendBytesToAt(self.outlet, b"", name, self.granted_s + 1 / SECOND)
+
+    def _holding_up(self) -> str | None:
+        """An idle federate of such a pair. To it, leaving looks like the end that it asked for."""
+        found = standings(self.asker, self.senders) or {}
+        if not all(standing.waiting for standing in found.values()):
+            return None
+        idle = (name for name in sorted(found) if found[name].idle)
+        return next((name for name in idle if any(map(found[name].holds_up, found.values()))), None)

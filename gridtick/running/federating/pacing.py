@@ -14,18 +14,21 @@ import helics as h
 
 from gridtick.models.units import NEVER, SECOND
 from gridtick.running.federating.clocks import Clock, first_wake_ns
+from gridtick.running.federating.diversion import Diversion
 from gridtick.running.federating.nudging import FAR_S
 from gridtick.running.federating.queries import WAIT_FLAG, Asker, Roster, Unfit
-from gridtick.running.federating.standing import Standing, standings
+from gridtick.running.federating.standing import Standing, own_standing, standings
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.0002, 0.02
+_FEW = 12  # federates, which can be asked one by one
 
 
 class Pacer:
-    def __init__(self, federate: Any, asker: Asker, roster: Roster) -> None:
+    def __init__(self, federate: Any, asker: Asker, roster: Roster, diversion: Diversion) -> None:
         self.federate = federate
         self.asker = asker
         self.roster = roster
+        self.diversion = diversion
         h.helicsFederateSetFlagOption(federate, h.HELICS_FLAG_UNINTERRUPTIBLE, True)
         # Federates with a plain endpoint wait for each other, through the broker. One with only
         # targeted endpoints waits for those that target them.
@@ -52,7 +55,7 @@ class Pacer:
         linked = [name for name in sorted(found) if found[name].through_broker]
         waiter = next((name for name in linked if name in waiters), None)
         for name in linked if waiter else ():
-            if found[name].waiting and found[name].exec >= h.HELICS_TIME_MAXTIME:
+            if found[name].idle:
                 raise Unfit(
                     f"{waiter} sets {WAIT_FLAG}, and {name} begins by asking for "
                     "HELICS_TIME_MAXTIME. HELICS cannot start such a federation, with gridtick or "
@@ -67,6 +70,27 @@ class Pacer:
         # With --globaltime, HELICS runs federates together whose times are 1 ns apart.
         past_ns = instant_ns + (2 if self.roster.global_time else 1)
         h.helicsFederateRequestTime(self.federate, past_ns / SECOND)
+        return self._ask_messengers(instant_ns) or self._ask_all(instant_ns)
+
+    def _ask_messengers(self, instant_ns: int) -> tuple[int, list[Clock]] | None:
+        """Those with endpoints are quicker to ask, and often it is plain that they are next.
+
+        The pacer's grant came after their messages, so each has had all that it was sent.
+        """
+        roster = self.roster
+        if roster.filtered or len(roster.messengers) > _FEW:
+            return None
+        found = {name: own_standing(self.asker, name) for name in roster.messengers}
+        if self.diversion.passing or not all(x.has_finished(instant_ns) for x in found.values()):
+            return None
+        clocks = {name: standing.clock() for name, standing in found.items()}
+        due_ns = min(clock.due_ns for clock in clocks.values())
+        if any(found[name].subscribes and x.first_ns < due_ns for name, x in clocks.items()):
+            return None
+        senders = [clocks[name] for name in roster.senders]
+        return first_wake_ns(senders, due_ns), senders
+
+    def _ask_all(self, instant_ns: int) -> tuple[int, list[Clock]]:
         polls, before = self._polls(), None
         while True:
             clocks = {name: standing.clock() for name, standing in next(polls).items()}

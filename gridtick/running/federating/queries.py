@@ -25,6 +25,8 @@ class Roster(NamedTuple):
     names: dict[str, str]  # for each name or alias, the endpoint's own name
     mapped: dict[str, str]  # for each own name, the scenario's
     senders: list[str]  # the federates that have those
+    messengers: list[str]  # those that have any endpoint
+    filtered: bool  # by filters or translators of their own
     waiters: list[str]  # the federates that set WAIT_FLAG
     waiting: set[str]  # their endpoints
     global_time: bool
@@ -35,14 +37,18 @@ def is_federate(name: str) -> bool:
     return not name.endswith(("_filters", "_translators"))
 
 
+def _entries(tree: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """What an answer about the whole federation lists as federates."""
+    yield from tree.get("federates", ())
+    for inner in (*tree.get("brokers", ()), *tree.get("cores", ())):
+        yield from _entries(inner)
+
+
 def _federates(tree: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """In an answer about the whole federation."""
-    for entry in tree.get("federates", ()):
+    for entry in _entries(tree):
         name = entry.get("attributes", {}).get("name")
         if name and is_federate(name):
             yield name, entry
-    for inner in (*tree.get("brokers", ()), *tree.get("cores", ())):
-        yield from _federates(inner)
 
 
 class Asker:
@@ -70,13 +76,17 @@ class Asker:
         thread.join(self.patience_s)
         return dict(answer)
 
-    def in_order(self, question: str) -> bytes:
-        """The root broker's answer. Question and answer travel behind the messages before them."""
-        query = lib.helicsCreateQuery(b"root", question.encode())
+    def in_order(self, question: str, target: str = "root") -> bytes:
+        """Question and answer travel behind the messages before them."""
+        query = lib.helicsCreateQuery(target.encode(), question.encode())
         lib.helicsQuerySetOrdering(query, h.HELICS_SEQUENCING_MODE_ORDERED, ffi.NULL)
         answer: bytes = ffi.string(lib.helicsQueryCoreExecute(query, self.core.handle, ffi.NULL))
         lib.helicsQueryFree(query)
         return answer
+
+    def dismiss(self, name: str) -> None:
+        """That federate's request for a time returns HELICS_TIME_MAXTIME."""
+        lib.helicsCoreSendCommand(self.core.handle, name.encode(), b"terminate", ffi.NULL)
 
     def endpoints(self) -> tuple[dict[str, int], dict[str, str]]:
         """The id of each endpoint's federate, and the endpoints' own names as in `Roster`."""
@@ -122,7 +132,11 @@ class Asker:
         endpoints = [name for name in owners if owners[name] in federates]
         senders = sorted({federates[owners[name]] for name in mapped if owners[name] in federates})
         waiting = {name for name in endpoints if federates[owners[name]] in waiters}
-        return Roster(endpoints, names, mapped, senders, waiters, waiting, global_time)
+        messengers = sorted({federates[owners[name]] for name in endpoints})
+        filtered = len(federates) < sum(1 for _ in _entries(timing))
+        return Roster(
+            endpoints, names, mapped, senders, messengers, filtered, waiters, waiting, global_time
+        )
 
     def others(self) -> list[str] | None:
         """The federates that have joined and not left, if the broker answers. None has failed."""

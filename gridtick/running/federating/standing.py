@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
+import helics as h
 from msgspec import Struct, json
 
 from gridtick.models.units import NEVER, SECOND
 from gridtick.running.federating.clocks import Clock
 from gridtick.running.federating.queries import Asker, Unfit, is_federate
 from gridtick.scenarios.schema.helics import LONGEST_FEDERATION_NS
+
+#: How far past an instant a federate may be let, together with the pacer.
+BESIDE_NS = 3
 
 
 class _Attributes(Struct):
@@ -17,9 +21,11 @@ class _Attributes(Struct):
 
 class _Request(Struct):
     state: str = ""
+    next: float = 0.0  # before which it has promised to send nothing
 
 
 class _Dependency(Struct):
+    id: int = 0
     connection: str = ""
 
 
@@ -33,9 +39,11 @@ class Standing(Struct):
     federate_state: str = ""
     granted_mode: bool = True
     granted: float = 0.0
+    requested: float = 0.0
     exec: float = 0.0
     period: float = 0.0
     offset: float = 0.0
+    output_delay: float = 0.0
     last_send: _Request | None = None
     dependencies: list[_Dependency] = []
     dependents: list[int] = []
@@ -55,6 +63,35 @@ class Standing(Struct):
         """It keeps in step with all that have a plain endpoint."""
         return any(x.connection == "parent" for x in self.dependencies)
 
+    @property
+    def subscribes(self) -> bool:
+        """To another federate's values, or to its targeted endpoint."""
+        return any(x.connection == "independent" for x in self.dependencies)
+
+    def has_finished(self, instant_ns: int) -> bool:
+        """It had when the pacer was let past that instant, and cannot run beside the pacer."""
+        prompt = self.waiting and self.through_broker and not self.output_delay
+        return (
+            prompt and _ns(self.granted) <= instant_ns and instant_ns + BESIDE_NS < _ns(self.exec)
+        )
+
+    @property
+    def idle(self) -> bool:
+        """It waits for the federation's end, and nothing has come to wake it."""
+        return self.waiting and self.exec >= h.HELICS_TIME_MAXTIME
+
+    def holds_up(self, other: "Standing") -> bool:
+        """Both wait for the end, and each repeats the other's old promise for ever."""
+        return other is not self and self._echoes(other) and other._echoes(self)
+
+    def _echoes(self, other: "Standing") -> bool:
+        assert self.last_send and other.attributes
+        return (
+            self.requested >= h.HELICS_TIME_MAXTIME
+            and self.last_send.next <= max(self.granted, other.granted)
+            and any(x.id == other.attributes.id for x in self.dependencies)
+        )
+
     def clock(self) -> Clock:
         granted_ns, step_ns = _ns(self.granted), max(1, _ns(self.period))
         if not self.waiting:
@@ -72,6 +109,10 @@ _decoder = json.Decoder(Standing)
 def _ns(time_s: float) -> int:
     time_ns = max(0, round(time_s * SECOND))
     return time_ns if time_ns <= LONGEST_FEDERATION_NS else NEVER
+
+
+def own_standing(asker: Asker, name: str) -> Standing:
+    return _decoder.decode(asker.in_order("global_time_debugging", name))
 
 
 def standings(asker: Asker, senders: list[str]) -> dict[str, Standing] | None:
