@@ -51,7 +51,7 @@ def federate(path, name, script, port, core, broker_pid, joined):
     h.helicsFederateInfoSetFlagOption(
         info, h.HELICS_FLAG_WAIT_FOR_CURRENT_TIME_UPDATE, script.get("waits", False)
     )
-    own = h.helicsCreateMessageFederate(name, info)
+    own = h.helicsCreateCombinationFederate(name, info)
     targets = script.get("targets")
     register = h.helicsFederateRegisterGlobalEndpoint
     if targets:
@@ -59,6 +59,11 @@ def federate(path, name, script, port, core, broker_pid, joined):
     endpoints = {x: register(own, x, "") for x in script["endpoints"]}
     for source, target in targets or ():
         h.helicsEndpointAddDestinationTarget(endpoints[source], target)
+    for endpoint, alias in script.get("aliases", ()):
+        h.helicsFederateAddAlias(own, endpoint, alias)
+    value = h.helicsFederateRegisterGlobalTypePublication(own, name, "double", "")
+    if "subscribes" in script:
+        subscription = h.helicsFederateRegisterSubscription(own, script["subscribes"], "")
     joined.release()
     seen, now = {"got": [], "error": None}, 0
 
@@ -66,6 +71,9 @@ def federate(path, name, script, port, core, broker_pid, joined):
         nonlocal now
         while now < time_s:
             now = h.helicsFederateRequestTime(own, time_s)
+            if "reports_to" in script and h.helicsInputIsUpdated(subscription):
+                h.helicsInputGetDouble(subscription)
+                h.helicsEndpointSendBytesTo(endpoints[name], b"", script["reports_to"])
             for endpoint in endpoints.values():
                 while h.helicsEndpointHasMessage(endpoint):
                     message = h.helicsEndpointGetMessage(endpoint)
@@ -81,6 +89,12 @@ def federate(path, name, script, port, core, broker_pid, joined):
 
     try:
         h.helicsFederateEnterExecutingMode(own)
+        for endpoint, alias in script.get("later_aliases", ()):
+            h.helicsFederateAddAlias(own, endpoint, alias)
+        for time_s in script.get("publishes", ()):
+            wait_for(time_s)
+            time.sleep(script.get("dawdles_s", 0))
+            h.helicsPublicationPublishDouble(value, time_s)
         for time_s, source, destination, data, *later in script.get("sends", ()):
             wait_for(time_s)
             time.sleep(script.get("dawdles_s", 0))
@@ -110,9 +124,7 @@ def run(name, case, context):
     port, scripts, seen = free_ports(), case.get("federates", {}), {}
     core = case["scenario"]["helics"].get("core", "zmq")
     count = len(scripts) + 1 + case.get("absentees", 0)
-    broker = scripts and start_broker(
-        port, count, f"-t{core}", *case.get("broker", ["--globaltime"])
-    )
+    broker = scripts and start_broker(port, count, f"-t{core}", *case.get("broker", ()))
     joined, processes = context.Semaphore(0), []
     try:
         for own, script in scripts.items():
@@ -138,6 +150,18 @@ def run(name, case, context):
             broker.wait()
     paths = {own: Path(f"{name}.{own}.json") for own in scripts}
     return seen | {own: json.loads(x.read_text()) for own, x in paths.items() if x.exists()}
+
+
+def run_all(folder, cases):
+    """In another process, watched. The result's `seen` has what each party saw, by case."""
+    from watching import watch
+
+    (folder / "cases.json").write_text(json.dumps(cases))
+    with watch(folder, __file__, "cases.json") as watched:
+        watched.end()
+    assert watched.status == 0, watched.output
+    watched.seen = json.loads((folder / "seen.json").read_text())
+    return watched
 
 
 def main():

@@ -1,6 +1,5 @@
 """`gridtick federate`, with real brokers and federates. Each federation is run once."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -113,6 +112,7 @@ IMPATIENT = {"timeout": "2 s"}
 CASES = {
     "first_is_slow": wired_case(first={"dawdles_s": 0.03}),
     "second_is_slow": wired_case(second={"dawdles_s": 0.05}, options={"trace": "messages"}),
+    "global_time": wired_case(broker=["--globaltime"]),
     "lte": {
         "scenario": LTE | {"helics": {"endpoints": LTE_ENDPOINTS}},
         "federates": {
@@ -128,7 +128,7 @@ CASES = {
     "federate_dies": failing("die", helics=IMPATIENT),
     "never_joins": failing(helics=IMPATIENT, absentees=1),
     "unregistered": failing(room={"endpoints": ["rooms"]}),
-    "default_timing": failing(broker=[]),
+    "async_time": failing(broker=["--asynctime"]),
     "no_way": failing(sends=[[0.1, "local", "room", "00"]]),
     "too_large": failing(sends=[[0.1, "m0", "room", "00" * (1_000_000 - 27)]]),
     "interrupted": failing("press ctrl-c"),
@@ -137,13 +137,7 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("federations")
-    (folder / "cases.json").write_text(json.dumps(CASES))
-    with watch(folder, federations.__file__, "cases.json") as watched:
-        watched.end()
-    assert watched.status == 0, watched.output
-    watched.seen = json.loads((folder / "seen.json").read_text())
-    return watched
+    return federations.run_all(tmp_path_factory.mktemp("federations"), CASES)
 
 
 def arrivals(seen, federate):
@@ -200,8 +194,9 @@ def test_the_results_account_for_every_message(ran):
     assert "1 of the mapped endpoints' messages" in notes and "'m0' to 'other'" in notes
 
 
-def test_the_federates_speeds_change_nothing(ran):
-    names = "first_is_slow", "second_is_slow"
+@pytest.mark.parametrize("case", ["second_is_slow", "global_time"])
+def test_neither_the_federates_speeds_nor_the_brokers_timing_change_anything(ran, case):
+    names = "first_is_slow", case
     one, other = (gridtick.Result(ran.folder / name) for name in names)
     assert one.summary["digest"] == other.summary["digest"]
     assert one.packets.equals(other.packets)
@@ -250,11 +245,11 @@ def test_over_lte_messages_arrive_when_those_of_agents_do_with_no_federation(ran
     assert sorted(packets["born_ns"] + packets["delay_ns"]) == sorted(x[0] for x in got)
 
 
-def test_time_is_asked_for_only_when_a_message_could_come_out(ran):
-    """A wired message has a grant when it is sent, one to close that instant, and about one for
-    each of its four events. Neither a lost one nor other traffic may keep them coming."""
+def test_time_is_asked_for_only_when_a_federate_runs(ran):
+    """At each send and each arrival, and at a few starts and ends. Other traffic needs none."""
+    sends = len(FIRST["sends"]) + len(SECOND["sends"])
     summary = gridtick.Result(ran.folder / "first_is_slow").summary
-    assert summary["run"]["helics_grants"] <= 6 * 14
+    assert summary["run"]["helics_grants"] <= 2 * sends + 5
 
 
 @pytest.mark.parametrize(
@@ -264,7 +259,7 @@ def test_time_is_asked_for_only_when_a_message_could_come_out(ran):
         ("federate_dies", "nothing has moved for 2 s: the federate first no longer answers"),
         ("never_joins", "has not joined, or is not ready; the broker has gridtick, control, first"),
         ("unregistered", "no federate has registered the endpoint 'room'; did you mean 'rooms'?"),
-        ("default_timing", "start the broker with --globaltime"),
+        ("async_time", "start the broker without --asynctime"),
         ("no_way", 'add "room" to helics.endpoints.local.talks_to'),
         ("too_large", "from 'm0' to 'room' at 100 ms takes 1,000,001 bytes with its headers"),
     ],
