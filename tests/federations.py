@@ -64,6 +64,10 @@ def federate(path, name, script, port, core, broker_pid, joined):
     value = h.helicsFederateRegisterGlobalTypePublication(own, name, "double", "")
     if "subscribes" in script:
         subscription = h.helicsFederateRegisterSubscription(own, script["subscribes"], "")
+    if "translates" in script:
+        kind = h.HELICS_TRANSLATOR_TYPE_JSON
+        translator = h.helicsFederateRegisterGlobalTranslator(own, kind, "translator")
+        h.helicsTranslatorAddSourceEndpoint(translator, script["translates"])
     joined.release()
     seen, now = {"got": [], "error": None}, 0
 

@@ -68,6 +68,7 @@ CASES = {
         names=("works", "desk"),
     ),
     "mapped_twice": case({"aliases": [["plant", "works"]]}, {}, names=("plant", "works")),
+    "translator": case(PLANT, {"translates": "plant"}),
     "global_time": case(PLANT, DESK, broker=["--globaltime"]),
     "never_starts": case({"sends": []} | FOR_EVER, DESK),
     "unmapped": case(
@@ -137,6 +138,7 @@ class TestFederations:
             ("global_time", f"desk sets {FLAG}, with which HELICS's --globaltime never starts"),
             ("never_starts", f"desk sets {FLAG}, and plant begins by asking for HELICS_TIME_MAX"),
             ("unmapped", f"sets {FLAG}, but HELICS would not wait for that message: map 'side'"),
+            ("translator", "plant has mapped endpoints and sends to a translator"),
             ("mapped_twice", "'plant' and 'works' are one endpoint"),
         ],
     )

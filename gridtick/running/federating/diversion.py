@@ -11,7 +11,8 @@ from helics.capi import ffi, lib
 
 from gridtick.models.units import SECOND
 from gridtick.running.federating.exchange import Sent
-from gridtick.running.federating.queries import WAIT_FLAG, Asker, Roster, Unfit
+from gridtick.running.federating.queries import Asker, Unfit
+from gridtick.running.federating.roster import WAIT_FLAG, Roster, add_aliases
 
 
 class Diversion:
@@ -79,7 +80,7 @@ class Diversion:
         while self.taken:
             ticket, time_ns, source, destination, size = self.taken.popleft()
             if destination not in names:
-                self.asker.add_aliases(names)
+                add_aliases(self.asker, names)
                 names.setdefault(destination, destination)
             if self._crosses(source, destination):
                 ends = mapped[names[source]], mapped[names[destination]]

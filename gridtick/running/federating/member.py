@@ -31,6 +31,7 @@ from gridtick.running.federating.exchange import (
 )
 from gridtick.running.federating.nudging import Nudger
 from gridtick.running.federating.pacing import Pacer
+from gridtick.running.federating.roster import endpoint_names, take_roster
 
 _FAREWELL_S = 0.3  # for the error to leave this process before it ends
 #: Federates may register endpoints in rounds, as under helics_connector, which takes two.
@@ -60,9 +61,9 @@ class Member:
         first, asker = self.federates[0], self.asker
         for _ in range(_ROUNDS):
             h.helicsFederateEnterInitializingModeIterative(first)
-            if asker.endpoints()[1].keys() >= set(self.join.endpoints):
+            if endpoint_names(asker).keys() >= set(self.join.endpoints):
                 break
-        roster = asker.roster(self.join.endpoints)
+        roster = take_roster(asker, self.join.endpoints)
         self.diversion = Diversion(first, asker, roster)
         # With --globaltime, every federate takes part in the timing. Otherwise two more do, which
         # join only now, since the broker would have counted them among the user's.

@@ -16,7 +16,8 @@ from gridtick.models.units import NEVER, SECOND
 from gridtick.running.federating.clocks import Clock, first_wake_ns
 from gridtick.running.federating.diversion import Diversion
 from gridtick.running.federating.nudging import FAR_S
-from gridtick.running.federating.queries import WAIT_FLAG, Asker, Roster, Unfit
+from gridtick.running.federating.queries import Asker, Unfit
+from gridtick.running.federating.roster import WAIT_FLAG, Roster
 from gridtick.running.federating.standing import Standing, own_standing, standings
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.0002, 0.02
