@@ -34,6 +34,8 @@ class Nudger:
         self.asker = asker
         self.senders = senders
         self.dismissed: list[str] = []  # the federates that it has told to leave
+        # Or, once interrupted, it and a federate that waits for the current time wait for each other.
+        h.helicsFederateSetTimeProperty(federate, h.HELICS_PROPERTY_TIME_OUTPUT_DELAY, 1 / SECOND)
         self.inbox = h.helicsFederateRegisterEndpoint(federate, "in", "")
         self.outlet = h.helicsFederateRegisterEndpoint(sender, "nudges", "")
         self.granted_s = 0.0
