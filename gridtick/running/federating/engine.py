@@ -3,8 +3,8 @@
 The federation is held just past one instant, and says in which it could next send: call that q. The
 kernel can run to the end of q + 1 ns, since a message takes 2 ns to reach its device. What comes
 out of the network on the way may wake its receiver, and so bring q forward. The federation is then
-let through q. With --globaltime that lets some federates reach q + 3 ns, but a message
-also takes 2 ns from its device, so nothing that the kernel has yet to do arrives before q + 4 ns.
+let through q. With --globaltime that lets some federates reach q + 3 ns, but a message also takes
+2 ns from its device, so nothing that the kernel has yet to do arrives before q + 4 ns.
 """
 
 from collections import Counter, deque

@@ -1,4 +1,4 @@
-"""Frees HELICS's default timing when it stalls with nothing left to wait for. It does so two ways.
+"""Frees HELICS's default timing from the two ways in which it stalls with nothing to wait for.
 
 A federate tells itself, by a message, which time it has asked for. If the broker's question
 overtakes that message, the federate answers with its old time, and the broker asks again only
@@ -34,7 +34,7 @@ class Nudger:
         self.asker = asker
         self.senders = senders
         self.dismissed: list[str] = []  # the federates that it has told to leave
-        # Or, once interrupted, it and a federate that waits for the current time wait for each other.
+        # Without this, it deadlocks with a federate that waits for the current time.
         h.helicsFederateSetTimeProperty(federate, h.HELICS_PROPERTY_TIME_OUTPUT_DELAY, 1 / SECOND)
         self.inbox = h.helicsFederateRegisterEndpoint(federate, "in", "")
         self.outlet = h.helicsFederateRegisterEndpoint(sender, "nudges", "")

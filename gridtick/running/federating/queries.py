@@ -96,6 +96,6 @@ class Asker:
             if not (own := known.get(name) or self._ask(name, "current_time")):
                 silent = f"the federate {name} no longer answers"
                 return Waiting(SILENT_BROKER if self.others() is None else silent)
-            times_s[name] = own["granted_time"]
+            times_s[name] = max(0, own["granted_time"])  # less, until it starts
         at = listed([f"{name} is at {time_s:.9g} s" for name, time_s in times_s.items()])
         return Waiting(f"{at}; if a step takes that long, raise helics.timeout", str(times_s))
