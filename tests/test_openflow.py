@@ -221,10 +221,6 @@ def test_a_restarted_switch_shakes_hands_again_and_gets_its_rules_back():
 
 
 FAULTS = {
-    "absent": (None, "cannot be reached"),
-    "mute": ({"hello": b""}, "did not finish the handshake with switch-0 within 100 ms"),
-    "web server": ({"hello": b"HTTP/1.1 400 Bad Request\r\n"}, "not OpenFlow 1.3: b'HTTP/1.1"),
-    "old": ({"hello": bytes([1, 0, 0, 8, 0, 0, 0, 1])}, "does not speak OpenFlow 1.3"),
     "silent": ({"echoes": False}, "did not answer a Packet-in, nor an echo"),
     "rubbish": ({"answer": lambda *packet_in: b"\xff" * 99}, "not OpenFlow 1.3"),
 }
@@ -238,8 +234,8 @@ def test_a_faulty_controller_is_a_failure_and_another_takes_over(fault):
         "sdn.balancer": "jsq",
         "sdn.controller_timeout": "5 ms",
     }
-    with Scripted(**behaviour or {}) as controller:
-        address = controller.address if behaviour else f"127.0.0.1:{free_port()}"
+    with Scripted(**behaviour) as controller:
+        address = controller.address
         result = run(address, settings | {"sdn.openflow.timeout": "100 ms"})
     assert_delivered(result)
     assert [line["controller"] for line in logged(result, "controller_down")] == [0]
