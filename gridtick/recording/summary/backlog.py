@@ -87,6 +87,9 @@ class Backlog:
 def _grows(waiting: Ints, joined: Ints, quarter: int) -> bool:
     """Over the last four quarters of that many bins."""
     # The least backlog of a stretch is what never drained in it, which a burst does not raise.
-    second, third, fourth = waiting[-3 * quarter :].reshape(3, quarter).min(axis=1).tolist()
+    quarters = waiting[-3 * quarter :].reshape(3, quarter)
+    second, third, fourth = quarters.min(axis=1).tolist()
+    if fourth <= quarters[0].max():  # a steady queue's ups and downs
+        return False
     least = max(_LEAST_GROWTH, _GROWTH_SHARE * int(joined[-3 * quarter : -quarter].sum()))
     return bool(second < third < fourth and fourth > 1.5 * second and fourth - second > least)
