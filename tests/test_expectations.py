@@ -7,6 +7,9 @@ from support import MS, run_inline
 from test_stuck import AGENTS
 from wires import cut, device, network, periodic
 
+import gridtick
+from gridtick.cli.swept import print_sweep
+
 LATE = "which is later than any bound"
 
 
@@ -120,3 +123,62 @@ def test_a_users_lost_messages_are_late(tmp_path):
     scenario = {"duration": "205 ms", "agents": agents, "events": {"f": cut("105 ms", "relay")}}
     _, (found,) = judged(scenario, signaling__reading__latency_ms__max=5)
     assert not found["met"] and found["but"] == f"10 of 20 were lost, {LATE}"
+
+
+def slowed(**more):
+    """Of 100 packets, the 60 born from 400 ms on are still on their wire at the end."""
+    slow = {"at": "395 ms", "do": "change", "target": ["a", "*"], "latency": "10 s"}
+    return network("1 s", 2, {"a": device(0, periodic("10 ms"), **more)}, {"slow": slow})
+
+
+@pytest.mark.parametrize(
+    ("key", "aged_ms"),
+    [
+        ("a-reply__round_trip_ms__max", 600),
+        ("a-reply__round_trip_ms__p50", 100),  # the tenth youngest of the 60
+        ("a__core_ms__max", 600),
+        ("a__core_ms__p50", 100),
+    ],
+)
+def test_what_is_unfinished_counts_at_its_age(key, aged_ms):
+    scenario = slowed(reply_bytes=50)
+    _, (found,) = judged(scenario, **{f"traffic__{key}": 55})
+    assert found["value"] < 5 and not found["met"]
+    assert found["but"].startswith("55 of 100 were unfinished and past the bound")
+    assert found["but"].endswith(f"with those at their ages it is {aged_ms}")
+    assert judged(scenario, **{f"traffic__{key}": aged_ms + 1})[0].ok
+
+
+def test_what_is_unfinished_counts_in_a_mean_and_against_a_part():
+    """The 60 have a mean age of 305 ms, so the mean of all is 183 ms and a little."""
+    assert judged(slowed(), traffic__a__core_ms__mean=185)[0].ok
+    assert not judged(slowed(), traffic__a__core_ms__mean=183)[0].ok
+    _, (part,) = judged(slowed(), traffic__a__parts_ms__core_wire=20)
+    assert part["but"] == "40 of 100 were unfinished and past the bound"  # those over 200 ms
+
+
+def test_a_barred_question_is_late_for_its_round_trip_and_not_for_the_core():
+    activation = {"model": "activation", "window": "100 ms", "bytes": 20}
+    meters = {"count": 40, "reply_bytes": 20, "idle_after": "10 s", "traffic": activation}
+    scenario = cell("lte", "2 s", m=meters)
+    scenario["radio"]["random_access"] = {"barring_factor": 0.3, "barring_time": "60 s"}
+    bounds = {"traffic__m-reply__round_trip_ms__p50": 500, "traffic__m__core_ms__max": 50}
+    result, (trip, core) = judged(scenario, **bounds)
+    barred = len(result.packets.filter(outcome="in_flight"))
+    assert barred > 20 and trip["but"].startswith(f"{barred} of 40 were unfinished")
+    assert f"{barred} of 40 m packets were still barred" in result.summary["verdict"][1]
+    assert core["met"]
+
+
+def test_a_sweep_tells_each_missed_expectation_once(capsys, tmp_path):
+    expect = {"traffic.a.delay_ms.p999": {"max": 100}, "traffic.a.offered": {"max": 7}}
+    scenario = sender("100 ms", "10 ms") | {"expect": expect}
+    vary = {"duration": ["50 ms", "100 ms"]}
+    print_sweep(gridtick.sweep(scenario, vary, seeds=3, out=tmp_path / "out"))
+    lines = [x for x in capsys.readouterr().out.splitlines() if "Expectation" in x]
+    assert [line.partition(",")[0] for line in lines] == [
+        "Expectation not met in 6 of 6 runs",
+        "Expectation not met in 3 of 6 runs",
+    ]
+    assert lines[0].endswith("5 samples are too few to tell it.")
+    assert lines[1].endswith("duration=100 ms, seed=1: traffic.a.offered is 10 (max 7.0).")

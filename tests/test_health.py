@@ -82,7 +82,9 @@ def test_those_still_barred_at_the_end_are_excused_but_a_failed_device_is_not(
     scenario = cell("lte", "3 s", m={"count": 40, "traffic": once(), **IDLE})
     scenario["radio"]["random_access"] = {"barring_factor": 0.3, "barring_time": "2 s"}
     summary = gridtick.run(scenario, placement=placement).summary
-    assert summary["traffic"]["m"]["in_flight"] > 5 and summary["verdict"] == FINE
+    waiting, (fine, barred) = summary["traffic"]["m"]["in_flight"], summary["verdict"]
+    assert waiting > 5 and [fine] == FINE
+    assert barred.startswith(f"{waiting} of 40 m packets were still barred at the end")
     summary = summary_of(scenario | {"events": {"off": cut("0 s", "device-7")}})
     assert summary["traffic"]["m"]["stuck"]["in_flight"] == 1
     assert summary["verdict"][0] == "Cause: device-7 failed at 0 s (event off)."

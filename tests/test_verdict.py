@@ -109,7 +109,8 @@ def test_loss_follows_the_cut_that_caused_it_and_stands_beside_the_mean(tmp_path
 def test_many_missed_deadlines_come_before_a_little_loss():
     flaky = {"at": "0 s", "do": "change", "target": ["switch-0", "enb-0"], "loss": 0.05}
     settings = {"duration": "1 s", "radio.devices.mgd.deadline": "1 ms", "events.flaky": flaky}
-    first, *rest = run_inline(tiny_joined(), settings).summary["verdict"]
+    cause, first, *rest = run_inline(tiny_joined(), settings).summary["verdict"]
+    assert cause.startswith("Cause for ue, and in part for mgd:") and "(event flaky)" in cause
     assert "missed their 1 ms deadline" in first and any(" lost " in line for line in rest)
 
 

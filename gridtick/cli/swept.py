@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ from rich.table import Table
 from gridtick.cli.common import console
 from gridtick.cli.summary import table, unfolded_width
 from gridtick.figures import words
+from gridtick.recording.summary import expectations
 from gridtick.studies.grid import RATES
 from gridtick.studies.intervals import in_words
 from gridtick.studies.plotting import POOLED
@@ -145,15 +147,38 @@ def _one_of_each(notes: Iterable[str]) -> list[str]:
     ]
 
 
+def _failures(swept: SweepResult) -> Iterator[str]:
+    """Those that did more than miss an expectation."""
+    for row in swept.failures.iter_rows(named=True):
+        if row["error"].startswith("Expectation"):
+            continue
+        first, *rest = row.pop("error").strip().splitlines()
+        why = " ".join([first, *rest[-1:]])  # a traceback ends with its exception
+        yield f"Failed: {_named(row, row)}: {why}"
+
+
+def _unmet(swept: SweepResult) -> Iterator[str]:
+    """A line for each expectation that any run missed."""
+    for met in swept.results.select(pl.col(r"^expect\..+\.met$")):
+        if run := next(swept.results.filter(~met).iter_rows(named=True), None):
+            head = met.name.removesuffix("met")
+            own = {k.removeprefix(head): x for k, x in run.items() if x is not None}
+            words = expectations.in_words(head.removeprefix("expect.").rstrip("."), own)
+            missed = (~met).sum()
+            lead = "For example, with" if missed > 1 else "With"
+            yield (
+                f"Expectation not met in {missed:,} of {met.count():,} runs, each judged on its "
+                f"own. {lead} {_named(run, [*swept.keys, 'seed'])}: {words}"
+            )
+
+
 def print_sweep(swept: SweepResult) -> None:
     results = swept.results
     any_complete = (results["status"] == "complete").any()
     lines = _print_means(swept) + _an_illness(swept) if any_complete else []
     lines += _one_of_each(swept.notes)[:_SHOWN_ROWS]
-    for row in swept.failures.head(_SHOWN_ROWS).iter_rows(named=True):
-        first, *rest = row.pop("error").strip().splitlines()
-        why = " ".join([first, *rest[-1:]])  # a traceback ends with its exception
-        lines.append(f"Failed: {_named(row, row)}: {why}")
+    lines += islice(_failures(swept), _SHOWN_ROWS)
+    lines += islice(_unmet(swept), _SHOWN_ROWS)
     lines.append(
         f"{len(results):,} run{'s' * (len(results) != 1)}: {swept.ran:,} new, "
         f"{len(results) - swept.ran:,} reused, {len(swept.failures):,} failed. "

@@ -101,7 +101,7 @@ class RunCharts:
             ),
             *(
                 Mark(event.at_ns / SECOND, event.name, f"{event.name}: {event.action}")
-                for event in scripted(scenario)
+                for event in scripted(scenario, {})
             ),
         ]
         self.makers: dict[str, Callable[[], Chart | None]] = {

@@ -7,7 +7,7 @@ from textwrap import wrap
 
 import polars as pl
 
-from gridtick.figures.script import Scripted, scripted
+from gridtick.figures.script import scripted
 from gridtick.inspecting import exchanges, facts
 from gridtick.inspecting.facts import Row, Span, first, ms, short_ms
 from gridtick.inspecting.names import own_names
@@ -16,6 +16,7 @@ from gridtick.models.errors import InputError
 from gridtick.models.units import NEVER, parse_time
 from gridtick.protocol.stamps import FLOW_PARTS, PACKET_PARTS
 from gridtick.recording.result import Result
+from gridtick.recording.spells import spells
 
 _CLASSES = ("qos", "best_effort")
 _KEPT = pl.col("outcome").is_in(["delivered", "answered", "in_flight"])
@@ -136,20 +137,10 @@ def _ending(row: Row, where: str, delay_ns: int) -> str:
 
 def _events(result: Result, row: Row) -> list[str]:
     """Those of its lifetime, after the failures and changes in force at its birth."""
-    failed: dict[frozenset[str], Scripted] = {}
-    changed: dict[frozenset[str], Scripted] = {}
-    during = []
-    for event in scripted(result.scenario):
-        if event.at_ns < row["born_ns"]:
-            if event.do == "fail":
-                failed.setdefault(frozenset(event.target), event)
-            elif event.do == "restore":
-                failed.pop(frozenset(event.target), None)
-            elif event.do == "change":
-                changed[frozenset(event.target)] = event
-        elif event.at_ns <= row["end_ns"]:
-            during.append(event)
-    before = sorted([*failed.values(), *changed.values()])
+    script, born_ns = scripted(result.scenario, result.targets), row["born_ns"]
+    earlier = spells(event for event in script if event.at_ns < born_ns)
+    before = list({x.event.name: x.event for x in earlier if x.stop_ns > born_ns}.values())
+    during = [event for event in script if born_ns <= event.at_ns <= row["end_ns"]]
     return [
         f"{event.name}: {event.action}, at {short_ms(event.at_ns)} ({note})"
         for events, note in ((before, "in force at its birth"), (during, "during its life"))

@@ -13,7 +13,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gridtick.models.errors import InputError
-from gridtick.recording.folder import DRAFTS, EVENTS, INPUTS, LAYOUT, PARTS, SCENARIO, SUMMARY
+from gridtick.recording.folder import (
+    DRAFTS,
+    EVENTS,
+    INPUTS,
+    LAYOUT,
+    PARTS,
+    SCENARIO,
+    SUMMARY,
+    TARGETS,
+)
 from gridtick.recording.result import Result
 
 if TYPE_CHECKING:
@@ -90,7 +99,8 @@ def _clear(folder: Path) -> None:
     """In the reverse of the order of writing, so that a kill leaves what `_never_began` knows."""
     for name in (PARTS, INPUTS):
         shutil.rmtree(folder / name, ignore_errors=True)
-    for path in (*folder.glob(DRAFTS), *(folder / n for n in (LAYOUT, EVENTS, SUMMARY, SCENARIO))):
+    written = TARGETS, LAYOUT, EVENTS, SUMMARY, SCENARIO
+    for path in (*folder.glob(DRAFTS), *(folder / name for name in written)):
         path.unlink(missing_ok=True)
 
 

@@ -17,6 +17,7 @@ from gridtick.recording.folder import (
     SCENARIO,
     SERIES,
     SUMMARY,
+    TARGETS,
     scan_parts,
 )
 from gridtick.scenarios.dotted import parse_toml
@@ -87,6 +88,19 @@ class Result:
     @cached_property
     def series(self) -> dict[str, Any]:
         return self._json(SERIES)
+
+    @cached_property
+    def targets(self) -> dict[str, list[list[str]]]:
+        """By event: the agent that it happened to, or the two ends of each of its links."""
+        if (self.folder / TARGETS).exists():
+            return self._json(TARGETS)
+        # In a folder of an older gridtick, each name is one agent's, or else a switch's label.
+        labels = self.series.get("labels", {}) if (self.folder / SERIES).exists() else {}
+        own = {label.casefold(): name for name, label in labels.items()} | {x: x for x in labels}
+        return {
+            name: [[own.get(x.casefold(), x) for x in event["target"]]]
+            for name, event in self.scenario.get("events", {}).items()
+        }
 
     def _paths(self, table: str) -> list[Path]:
         whole = self.folder / f"{table}.parquet"

@@ -235,6 +235,8 @@ class Runner:
             layout = pl.DataFrame(plan.layout, LayoutRow._fields, orient="row")
             parents = pl.col("parent").replace("", None)
             write_csv(self.folder / names.LAYOUT, layout.with_columns(parents))
+        if plan.targets:
+            write_json(self.folder / names.TARGETS, plan.targets, indent=None)
         learning.prepare(plan, lambda done, total: self.progress("Training rl", done, total))
         self.driver = Driver(self.outline, self.options, self.folder, self.progress)
         recording = self.driver.run()

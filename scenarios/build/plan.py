@@ -64,6 +64,8 @@ class Plan:
     layout: list[LayoutRow] = field(default_factory=list)
     cables: list[tuple[str, str]] = field(default_factory=list)  # the wired network, for the map
     ends: dict[str, list[tuple[Agent, Agent]]] = field(default_factory=dict)  # of what is sent
+    #: For each event on an agent or on links: that agent's own name, or those of each link's ends.
+    targets: dict[str, list[tuple[str, ...]]] = field(default_factory=dict)
     sdn: SdnNetwork | None = None
     grid: GridFacts | None = None
     notes: list[str] = field(default_factory=list)  # what was assumed, for the user

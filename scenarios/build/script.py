@@ -108,10 +108,11 @@ class Script:
         if self.grid and self.plan.grid and self.plan.grid.takes(event):
             witness = self._grid_event(self.grid, self.plan.grid.loads)
         elif len(event.target) == 2:
-            witness = self._link_event()
+            witness = self._link_event(name)
         elif event.do in ("fail", "restore"):
             self._takes()
             witness = self.targets.agent(self.key, target)
+            self.plan.targets[name] = [(witness.name,)]
             self.outages[witness].append(event)
             if not isinstance(witness, ApplicationAgent):
                 self._at(witness, event.do)
@@ -174,7 +175,7 @@ class Script:
             settings = " or ".join(key for key in keys if key != "signaling")
             raise InputError(f"{self.key}: nothing to change; give {settings}")
 
-    def _link_event(self) -> Agent:
+    def _link_event(self, name: str) -> Agent:
         event, links = self.event, LinkEvent(self.outline, self.targets, self.key, self.event)
         self.links_changed += len(links.pairs)
         if self.links_changed > MOST_LINK_CHANGES:
@@ -190,6 +191,7 @@ class Script:
         else:
             self._takes()
             links.cut_or_mend()
+        self.plan.targets[name] = [(one.name, other.name) for one, other in links.pairs]
         return links.pairs[0][0]
 
     def _change(self, chosen: Chosen) -> Agent:

@@ -34,7 +34,7 @@ def _results(result: Result, script: list[Scripted]) -> dict[str, Any]:
     labels = result.series.get("labels", {})
     return {
         "colours": drawn.colours,
-        "wired": maps.wired(result.series["cables"], labels, maps.failures(script, labels)),
+        "wired": maps.wired(result.series["cables"], labels, maps.failures(script)),
         "timeline": drawn.timeline() if drawn.grid else [],
         "distributions": drawn.present(*run.DISTRIBUTIONS),
         "over_time": drawn.present(*run.OVER_TIME),
@@ -57,7 +57,7 @@ def write(folder: Path) -> Path:
     gc.collect()  # the agents of a run that has just ended refer to each other
     result = Result(folder)
     complete = result.summary["status"] == "complete"
-    script = scripted(result.scenario)
+    script = scripted(result.scenario, result.targets)
     page = _results(result, script) if complete else {}
     # A group that only receives is on the map too, while there are colours left.
     colours = dict(page.get("colours", {}))
@@ -76,7 +76,7 @@ def write(folder: Path) -> Path:
         headline=summary.headline(result.summary),
         script=script[:_MOST_EVENTS],
         script_length=len(script),
-        layout=maps.radio(list(facts.radios(result)), colours, maps.failures(script, {})),
+        layout=maps.radio(list(facts.radios(result)), colours, maps.failures(script)),
     )
     with atomic(folder / REPORT) as draft:
         draft.write_text(text, "utf-8", errors="replace")  # a folder's name may not be Unicode

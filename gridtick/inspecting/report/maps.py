@@ -57,14 +57,8 @@ def _segments(pairs: Sequence[tuple[Point, Point]]) -> str:
     return "".join(dict.fromkeys("M{} {}L{} {}".format(*one, *other) for one, other in pairs))
 
 
-def failures(script: Sequence[Scripted], labels: Mapping[str, str]) -> Failures:
-    """By agents' names. A target that is not one may be a label, in any letter case."""
-    switches = {label.casefold(): name for name, label in labels.items()}
-    return {
-        frozenset(x if x in labels else switches.get(x.casefold(), x) for x in event.target)
-        for event in script
-        if event.do == "fail"
-    }
+def failures(script: Sequence[Scripted]) -> Failures:
+    return {frozenset(part) for event in script if event.do == "fail" for part in event.parts}
 
 
 def _cuts(

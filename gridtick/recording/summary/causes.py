@@ -3,17 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from gridtick.actors.kernel.records import Outcome
 from gridtick.models.random import Ints
+from gridtick.models.sorting import runs
 from gridtick.protocol import stamps
 from gridtick.recording.ledger import Mask, Rows
 from gridtick.recording.summary import waiting
 from gridtick.recording.summary.distribution import Distribution
-from gridtick.recording.summary.failures import Failure, Failures, Outage
+from gridtick.recording.summary.failures import ANYWHERE, NOBODY, Culprit, Failures, length_ns
 from gridtick.recording.summary.waiting import DOWN, LEAST_STUCK_NS, UP
 from gridtick.scenarios.build.plan import Plan
 
@@ -36,7 +38,8 @@ class Stage(IntEnum):
     RULE = 8
     CONTROL = 9  # a Packet-in's
     DOWN = 10  # at a failed link or agent
-    OTHER = 11
+    LOST = 11  # to a wire's random loss
+    OTHER = 12
 
 
 STAGE_WORDS = {
@@ -69,15 +72,17 @@ _STAGE_OF_DROP = {
     Outcome.HARQ_FAILED: Stage.UPLINK,
     Outcome.PAGING_FAILED: Stage.DOWNLINK_QUEUE,
     Outcome.BUFFER_FULL: Stage.BUFFER,
+    Outcome.LOST: Stage.LOST,
     **dict.fromkeys(_OF_RULES, Stage.RULE),
     **dict.fromkeys((Outcome.LINK_DOWN, Outcome.AGENT_DOWN, Outcome.NO_ROUTE), Stage.DOWN),
 }
 _DROPPED_AT = np.array([_STAGE_OF_DROP.get(why, Stage.OTHER) for why in Outcome], np.int64)
 _OF_RADIO = range(Stage.GRANT, Stage.HELD + 1)
 _OF_CONTROL = (Stage.RULE, Stage.CONTROL)
-# A row's `blame` is its stage with these flags, or _NONE.
-_FAILED, _WEAK, _NONE = 16, 32, -1
-_STAGE = _FAILED - 1
+# A row's `blame` is _NONE, or the sum of its stage, a flag, and _CULPRIT times one more than the
+# number of its culprit.
+_WEAK, _CULPRIT, _NONE = 16, 32, -1
+_STAGE = _WEAK - 1
 
 
 class Blame:
@@ -93,11 +98,14 @@ class Blame:
             return
         blame, missed, waited_ns = rows["blame"], rows["missed"] > 0, rows["waited_ns"]
         waits = (rows["outcome"] == Outcome.IN_FLIGHT) & (rows["queued_ns"] > 0)
-        for key in np.flatnonzero(np.bincount(blame[blame != _NONE])).tolist():
-            own = blame == key
-            self.missed[key] += int(np.count_nonzero(own & missed))
-            self.waits[key].add(waited_ns[own & ~missed & (waited_ns > LEAST_STUCK_NS)])
-            self.in_flight[key] += int(np.count_nonzero(own & waits))
+        chosen = np.flatnonzero(blame != _NONE)
+        chosen = chosen[blame[chosen].argsort()]
+        keys, counts = runs(blame[chosen])
+        for key, own in zip(keys.tolist(), np.split(chosen, counts.cumsum()), strict=False):
+            self.missed[key] += int(np.count_nonzero(missed[own]))
+            rest_ns = waited_ns[own][~missed[own]]
+            self.waits[key].add(rest_ns[rest_ns > LEAST_STUCK_NS])
+            self.in_flight[key] += int(np.count_nonzero(waits[own]))
 
     def absorb(self, other: "Blame") -> None:
         self.missed.update(other.missed)
@@ -120,7 +128,8 @@ class Blame:
 class Explanation(NamedTuple):
     """Of the harm to a group or class. What the records do not support is empty."""
 
-    failures: list[Failure]
+    culprits: list[Culprit]
+    lesser: list[Culprit]  # they did some of it
     weak: list[int]  # the group's devices with weak uplinks
     stages: list[Stage]  # those with much of it
     mostly: Stage | None
@@ -132,27 +141,39 @@ def _count(harm: Counter[int], stages: Sequence[int], flag: int = 0) -> int:
     )
 
 
-def _met(rows: Rows, outage: Outage) -> Mask:
-    return outage.overlaps(rows["born_ns"], rows["end_ns"])
+def _young_ns(rows: Rows) -> Ints:
+    """One that was old enough to be stuck when an outage came is not put down to it."""
+    until_ns: Ints = np.minimum(rows["end_ns"], rows["born_ns"] + LEAST_STUCK_NS)
+    return until_ns
 
 
-def _met_young(rows: Rows, outage: Outage) -> Mask:
-    """One that was old enough to be stuck when the outage came is not put down to it."""
-    young_ns = np.minimum(rows["end_ns"], rows["born_ns"] + LEAST_STUCK_NS)
-    return outage.overlaps(rows["born_ns"], young_ns)
+def _disturbed(plan: Plan) -> set[str]:
+    """The radios whose base station shares its carrier with another."""
+    kinds = {row.name: row.kind for row in plan.layout}
+    counts = Counter(kinds.values())
+    return {row.name for row in plan.layout if row.parent and counts[kinds[row.parent]] > 1}
+
+
+def _foremost(shares: Counter[Culprit], total: int) -> list[Culprit]:
+    """Enough of them to account for much of the harm, or none."""
+    most = max(shares.values(), default=0)
+    for chosen in ([x for x, count in shares.items() if count > _MUCH * most], list(shares)):
+        if sum(shares[x] for x in chosen) > _MUCH * total:
+            return sorted(chosen, key=lambda x: (-shares[x], x[0].start_ns, x))
+    return []
 
 
 class Suspects:
     """What the scenario holds that could harm packets."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, is_radio: Mask) -> None:
         self.failures = Failures(plan)
+        self.is_radio = is_radio
         self.is_weak = np.zeros(len(plan.world.agents), bool)
         self.is_weak[[id for ids in plan.weak.values() for id in ids]] = True
         self.weak_notes = list(plan.weak)
         self.snrs_db = {id: plan.faint_db[id, True] for ids in plan.weak.values() for id in ids}
-        radios = {row.name for row in plan.layout}
-        self.is_radio = np.array([name in radios for name in plan.names], bool)
+        self.disturbed = _disturbed(plan) if plan.weak else set()
 
     def mark(self, rows: Rows, packets: bool) -> None:
         """Gives a `blame` column to rows of which any may count as harmed."""
@@ -165,9 +186,12 @@ class Suspects:
 
     def _of_flows(self, rows: Rows) -> Ints:
         down = _DROPPED_AT[rows["outcome"]] == Stage.DOWN
-        control, network = self.failures.control, self.failures.network
-        exposed = np.where(down, _met(rows, network), _met_young(rows, control))
-        blame: Ints = np.where(down, Stage.DOWN, Stage.CONTROL) + _FAILED * exposed
+        culprit = np.where(
+            down,
+            self.failures.down.met([rows["source"]], rows["born_ns"], rows["end_ns"]),
+            self.failures.control.met([], rows["born_ns"], _young_ns(rows)),
+        )
+        blame: Ints = np.where(down, Stage.DOWN, Stage.CONTROL) + _CULPRIT * (culprit + 1)
         return blame
 
     def _stages(self, rows: Rows) -> tuple[Ints, Ints]:
@@ -191,35 +215,47 @@ class Suspects:
         is_up = (stage <= Stage.UPLINK) | ((stage == Stage.HELD) & ~down)
         return stage, np.where(is_up, rows["source"], rows["destination"])
 
+    def _culprits(self, rows: Rows, stage: Ints, device: Ints) -> Ints:
+        failures, parents = self.failures, self.failures.parents
+        born_ns, end_ns, young_ns = rows["born_ns"], rows["end_ns"], _young_ns(rows)
+        device = device.clip(0, len(parents) - 1)
+        cut_at = np.where(rows["outcome"] == Outcome.NO_ROUTE, ANYWHERE, rows["agent"])
+        way = [device, parents[device], parents[parents[device]]]
+        found: Ints = np.select(
+            [stage == Stage.DOWN, stage == Stage.LOST, stage == Stage.RULE, stage <= Stage.HELD],
+            [
+                failures.down.met([cut_at], born_ns, end_ns),
+                failures.lossy.met([rows["agent"]], born_ns, end_ns),
+                failures.control.met([], born_ns, young_ns),
+                failures.radio.met(way, born_ns, young_ns),
+            ],
+            NOBODY,
+        )
+        return found
+
     def _of_packets(self, rows: Rows) -> Ints:
         stage, device = self._stages(rows)
-        failures = self.failures
-        exposed = (stage == Stage.DOWN) & _met(rows, failures.network)
-        exposed |= (stage == Stage.RULE) & _met_young(rows, failures.control)
-        if failures.radio.failures:
-            cut_off = failures.cut_off.take(device, mode="clip") & (stage <= Stage.HELD)
-            exposed |= cut_off & _met_young(rows, failures.radio)
-        weak = (stage <= Stage.UPLINK) & self.is_weak[rows["source"]]
-        blame: Ints = stage + _FAILED * exposed + _WEAK * weak
+        blame: Ints = stage + _WEAK * ((stage <= Stage.UPLINK) & self.is_weak[rows["source"]])
+        if self.failures.culprits:
+            blame += _CULPRIT * (self._culprits(rows, stage, device) + 1)
         return blame
 
-    def _failures(
-        self, harm: Counter[int], start_ns: int, stop_ns: int
-    ) -> tuple[int, list[Failure]]:
-        """The harm that failures account for, and which they are."""
-        total, found = 0, set[str]()
-        for outage, stages in (
-            (self.failures.network, [Stage.DOWN]),
-            (self.failures.radio, _OF_RADIO),
-            (self.failures.control, _OF_CONTROL),
-        ):
-            during, length_ns = _count(harm, stages, _FAILED), outage.length_ns(start_ns, stop_ns)
-            outside = _count(harm, stages) - during
-            if during and during * (stop_ns - start_ns - length_ns) >= _WORSE * outside * length_ns:
-                total += during
-                found.update(each.name for each in outage.during(0, stop_ns))
-        known = (*self.failures.network.failures, *self.failures.control.failures)
-        return total, sorted((x for x in known if x.name in found), key=lambda x: x.start_ns)
+    def _shares(self, harm: Counter[int], start_ns: int, stop_ns: int) -> Counter[Culprit]:
+        """The harm that each culprit accounts for, if such harm was rarer without any."""
+        shares = Counter[Culprit]()
+        for stages in ([Stage.DOWN], [Stage.LOST], _OF_RADIO, _OF_CONTROL):
+            met = Counter[Culprit]()
+            for key, count in harm.items():
+                if key >= _CULPRIT and key & _STAGE in stages:
+                    failures = self.failures.culprits[key // _CULPRIT - 1]
+                    met[tuple(x for x in failures if x.start_ns <= stop_ns)] += count
+            met.pop((), None)  # it came after the stretch
+            outside = _count(harm, stages) - met.total()
+            calm_ns = stop_ns - start_ns - length_ns(chain(*met), start_ns, stop_ns)
+            for culprit, count in met.items():
+                if count * calm_ns >= _WORSE * outside * length_ns(culprit, start_ns, stop_ns):
+                    shares[culprit] += count
+        return shares
 
     def explain(
         self, harm: Counter[int], devices: Ints, start_ns: int, stop_ns: int
@@ -227,16 +263,17 @@ class Suspects:
         """A cause must account for much of the harm, which must be rarer without it."""
         total = harm.total()
         mostly = next((stage for stage in Stage if 2 * _count(harm, [stage]) > total), None)
-        by_failures, failures = self._failures(harm, start_ns, stop_ns)
-        if by_failures > _MUCH * total:
-            harm = Counter({key: count for key, count in harm.items() if not key & _FAILED})
+        shares = self._shares(harm, start_ns, stop_ns)
+        if culprits := _foremost(shares, total):
+            harm = Counter({key: count for key, count in harm.items() if key < _CULPRIT})
         weak, by_weak = devices[self.is_weak[devices]].tolist(), 0
         for stages in ([Stage.ACCESS], [Stage.GRANT, Stage.UPLINK]):
             own = _count(harm, stages, _WEAK)
             others = _count(harm, stages) - own
             by_weak += own * (own * (len(devices) - len(weak)) >= _WORSE * others * len(weak))
         return Explanation(
-            failures if by_failures > _MUCH * total else [],
+            culprits,
+            list(shares.keys() - culprits),
             weak if by_weak > _MUCH * total else [],
             [stage for stage in Stage if _count(harm, [stage]) > _MUCH * total],
             mostly,

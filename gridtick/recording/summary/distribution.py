@@ -68,6 +68,12 @@ class Distribution:
             self.max = max(self.max, other.max)
             self._merge(other.values, other.counts)
 
+    def remove(self, other: "Distribution") -> None:
+        """Takes out samples that it has. Its maximum stays as it was."""
+        if other.count:
+            self.total -= other.total
+            self._merge(other.values, -other.counts)
+
     def _merge(self, values: Ints, counts: Ints) -> None:
         self.count += int(counts.sum())
         values = np.concatenate((self.values, values))
@@ -83,7 +89,7 @@ class Distribution:
         places = self.counts.cumsum().searchsorted(ranks)
         return [min(self.max, value) for value in self.values[places].tolist()]
 
-    def beyond(self, time_ns: int) -> int:
+    def beyond(self, time_ns: float) -> int:
         return int(self.counts[self.values > time_ns].sum())
 
     def summary(self, unit_ns: int = 1_000_000) -> dict[str, Any]:

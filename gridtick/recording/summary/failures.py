@@ -1,95 +1,220 @@
-"""A script's failures: when each was in force, and what it could have harmed."""
+"""A script's failures and losses: when each was in force, and what it could have harmed."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
-from itertools import product
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from gridtick.figures.script import Scripted, scripted
+from gridtick.figures.words import percent
 from gridtick.models.random import Ints
-from gridtick.recording.ledger import Mask
+from gridtick.models.units import format_time
+from gridtick.protocol.codec import tag
+from gridtick.recording.spells import Spell, spells
 from gridtick.scenarios.build.plan import Plan
+from gridtick.scenarios.build.signals import kinds_of
+from gridtick.scenarios.checking import listed
+from gridtick.scenarios.schema.tables import RADIO_SIGNALS
+
+ANYWHERE = NOBODY = -1  # in place of an agent's id; and of a culprit's number
+#: Our assumption: a lighter loss is blamed only for the packets that it drops outright.
+_HEAVY_LOSS = 0.25
 
 
 class Failure(NamedTuple):
+    """A `fail`, or a `change` to some loss."""
+
     name: str  # the event's
-    target: list[str]
+    words: str
     start_ns: int
-    stop_ns: int
+    stop_ns: int  # when the last of its agents or links was back
+    total: bool  # it lets nothing through
+
+
+#: Failures that overlapped in one place, so that the records do not tell them apart.
+Culprit = tuple[Failure, ...]
+
+
+def in_words(failures: Sequence[Failure]) -> str:
+    if len(failures) > 1:
+        return f"one or more of the scripted failures {listed([x.name for x in failures])}."
+    return f"{failures[0].words} (event {failures[0].name})."
+
+
+def length_ns(failures: Iterable[Failure], start_ns: int, stop_ns: int) -> int:
+    """Of the time between those two in which any was in force."""
+    total_ns = 0
+    for each in sorted(failures, key=lambda each: each.start_ns):
+        until_ns = max(start_ns, min(each.stop_ns, stop_ns))
+        total_ns += max(0, until_ns - max(start_ns, each.start_ns))
+        start_ns = until_ns
+    return total_ns
+
+
+def _subject(event: Scripted) -> str:
+    target, links = event.target, len(event.parts)
+    if len(target) == 1:
+        return target[0]
+    if links == 1:
+        one, other = event.parts[0] if "*" in "".join(target) else target
+        return f"the link from {one} to {other}"
+    named = [name for name in target if name != "*"]
+    if len(named) == 2:
+        return f"{links:,} links between {' and '.join(named)}"
+    return f"{links:,} links of {named[0]}" if named else f"all {links:,} links"
+
+
+def _failure(event: Scripted, stop_ns: int) -> Failure:
+    loss, when = event.settings.get("loss", 1), format_time(event.at_ns)
+    if event.do == "fail":
+        words = f"{_subject(event)} failed at {when}"
+    else:
+        where = _subject(event) if len(event.target) > 1 else "the network"
+        what = f"{event.signaling} messages" if event.signaling else "traffic"
+        words = f"{where} began to lose {percent(loss, 3)} of {what} at {when}"
+    return Failure(event.name, words, event.at_ns, stop_ns, loss == 1)
+
+
+def _spells(plan: Plan) -> list[Spell]:
+    """The grid's equipment harms no packet, and nor does a loss of 0."""
+    keys = {"at", "do", "target", "signaling", "loss"}
+    events = {
+        name: event.model_dump(mode="json", include=keys, exclude_none=True)
+        for name, event in plan.scenario.events.items()
+        if (name in plan.targets and event.do != "change")
+        or (event.loss is not None and (name in plan.targets or len(event.target) == 1))
+    }
+    script = scripted({"events": events}, plan.targets)
+    return [x for x in spells(script) if x.event.settings.get("loss", 1)]
 
 
 class Outage:
-    """Some failures, and the time in which any of them was in force."""
+    """Where and when one kind of harm was to be expected."""
 
-    def __init__(self, failures: Iterable[Failure]) -> None:
-        self.failures = sorted(failures, key=lambda each: each.start_ns)
-        self.starts_ns = np.array([each.start_ns for each in self.failures], np.int64)
-        #: The latest stop of those that have started, after one for when none has.
-        self.stops_ns = np.maximum.accumulate([-1, *(each.stop_ns for each in self.failures)])
+    def __init__(self, spans: Sequence[tuple[int, int, int, int]]) -> None:
+        """Each span is a place, a start, a stop and a culprit's number. They are in order."""
+        none = (ANYWHERE - 1, 0, 0, NOBODY)  # for a search that finds nothing earlier
+        self.places, starts_ns, self.stops_ns, self.culprits = np.array([none, *spans], np.int64).T
+        self.times_ns = np.unique(starts_ns)
+        self.keys = self._keys(self.places, starts_ns)
 
-    def overlaps(self, born_ns: Ints, end_ns: Ints) -> Mask:
-        found: Mask = self.stops_ns[self.starts_ns.searchsorted(end_ns, "right")] >= born_ns
+    def _keys(self, places: Ints, times_ns: Ints) -> Ints:
+        """They sort by place and then by time."""
+        keys: Ints = places * (len(self.times_ns) + 1) + self.times_ns.searchsorted(
+            times_ns, "right"
+        )
+        return keys
+
+    def met(self, places: Iterable[Ints], born_ns: Ints, end_ns: Ints) -> Ints:
+        """Each packet's culprit: from the first of its places that has one, or from anywhere."""
+        found = np.full(len(born_ns), NOBODY, np.int64)
+        for place in (*places, np.full_like(found, ANYWHERE)) if len(self.keys) > 1 else ():
+            last = self.keys.searchsorted(self._keys(place, end_ns), "right") - 1
+            hit = (
+                (found == NOBODY) & (self.places[last] == place) & (self.stops_ns[last] >= born_ns)
+            )
+            found[hit] = self.culprits[last[hit]]
         return found
-
-    def during(self, start_ns: int, stop_ns: int) -> list[Failure]:
-        return [x for x in self.failures if x.start_ns <= stop_ns and x.stop_ns >= start_ns]
-
-    def length_ns(self, start_ns: int, stop_ns: int) -> int:
-        starts_ns = np.maximum(self.starts_ns, self.stops_ns[:-1]).clip(start_ns, stop_ns)
-        return int((self.stops_ns[1:].clip(start_ns, stop_ns) - starts_ns).sum())
-
-
-def _failures(plan: Plan) -> list[Failure]:
-    """Those of agents and links. The grid's equipment harms no packet."""
-    found: list[Failure] = []
-    in_force: dict[frozenset[str], int] = {}
-    for name, event in sorted(plan.scenario.events.items(), key=lambda pair: pair[1].at):
-        key = frozenset(event.target)
-        if event.do == "restore" and key in in_force:
-            place = in_force.pop(key)
-            found[place] = found[place]._replace(stop_ns=event.at)
-        elif event.do == "fail" and not (key in in_force or (plan.grid and plan.grid.takes(event))):
-            in_force[key] = len(found)
-            found.append(Failure(name, event.target, event.at, plan.scenario.duration))
-    return found
 
 
 class Failures:
     def __init__(self, plan: Plan) -> None:
-        scenario, failures = plan.scenario, _failures(plan)
-        minds = scenario.sdn.minds if scenario.sdn else []
-        own = set(scenario.applications) if failures else set()
-        self.control = Outage(
-            x for x in failures if any(e in minds or e.startswith("controller-") for e in x.target)
+        found = _spells(plan)
+        last = {x.event.name: x for x in sorted(found, key=lambda spell: spell.stop_ns)}
+        self.named = {name: _failure(x.event, x.stop_ns) for name, x in last.items()}
+        self._numbers: dict[Culprit, int] = {}
+        places = _Places(plan) if found else None
+        #: By agent: the base station that serves it.
+        self.parents = places.parents if places else np.zeros(0, np.int64)
+        #: For drops at a dead link or agent; random loss; the radio; and waits for rules.
+        self.down, self.lossy, self.radio, self.control = (
+            self._outage((id, x) for x in found if places for id in where(places, x))
+            for where in (_Places.down, _Places.lossy, _Places.radio, _Places.control)
         )
-        self.own = Outage(x for x in failures if any(e.split("@")[0] in own for e in x.target))
-        others = {x.name for x in (*self.control.failures, *self.own.failures)}
-        #: Those that can drop a packet outright.
-        self.network = Outage(x for x in failures if x.name not in others)
-        #: By agent: whether a radio on its way to its eNB, or a link between two, ever fails.
-        self.cut_off = np.zeros(len(plan.world.agents), bool)
-        self.radio = Outage(self._of_radios(plan, self.network.failures) if failures else ())
-
-    def _of_radios(self, plan: Plan, failures: Sequence[Failure]) -> list[Failure]:
-        targets = {frozenset(each.target) for each in failures}
-        patterns = {end for target in targets for end in target if "*" in end}
-        aliases, counts = {"": set[str]()}, Counter[str]()
-        for row in plan.layout:
-            aliases[row.name] = {row.name, row.kind, f"{row.kind}-{counts[row.kind]}"}
-            aliases[row.name].update(x for x in patterns if fnmatchcase(row.name, x))
-            counts[row.kind] += 1
-        hits = {
-            row.name: targets.intersection(
-                map(frozenset, (*zip(own := aliases[row.name]), *product(own, aliases[row.parent])))
-            )
-            for row in plan.layout
+        self.culprits = list(self._numbers)
+        #: By type, what could have lost users' own messages.
+        self.own = {
+            kind: list(dict.fromkeys(self.named[x.event.name] for x in found if {*x.part} in parts))
+            for kind, parts in (_carriers(plan) if found else {}).items()
         }
-        parents, ids = {x.name: x.parent for x in plan.layout}, plan.names
-        for id, name in enumerate(ids):
-            while name in parents and not hits[name]:
-                name = parents[name]
-            self.cut_off[id] = name in parents
-        hit = set().union(*hits.values())
-        return [each for each in failures if frozenset(each.target) in hit]
+
+    def _outage(self, placed: Iterable[tuple[int, Spell]]) -> Outage:
+        merged: list[tuple[int, int, int, dict[str, None]]] = []
+        for place, spell in sorted(placed, key=lambda pair: pair[0]):
+            start_ns, stop_ns, names = spell.start_ns, spell.stop_ns, dict[str, None]()
+            if merged and merged[-1][0] == place and merged[-1][2] > start_ns:
+                _, start_ns, until_ns, names = merged.pop()
+                stop_ns = max(stop_ns, until_ns)
+            names[spell.event.name] = None
+            merged.append((place, start_ns, stop_ns, names))
+        spans = []
+        for place, start_ns, stop_ns, names in merged:
+            culprit = tuple(self.named[name] for name in names)
+            number = self._numbers.setdefault(culprit, len(self._numbers))
+            spans.append((place, start_ns, stop_ns, number))
+        return Outage(spans)
+
+
+def _carriers(plan: Plan) -> dict[str, set[frozenset[str]]]:
+    """For each type of users' message, the agents and links on which it depends."""
+    agents = plan.world.agents
+    devices = {each.name: each.device for each in plan.applications}
+    found: dict[str, set[frozenset[str]]] = defaultdict(set)
+    for sender in plan.applications:
+        for peer in {agents[x.receiver].name for links in sender.links.values() for x in links}:
+            ends = sender.name, peer
+            alone = filter(None, (*ends, *map(devices.get, ends)))
+            parts = {frozenset(ends), *(frozenset([name]) for name in alone)}
+            for kind in sender.application.messages:
+                found[tag(kind)] |= parts
+    return found
+
+
+class _Places:
+    """The agents at which a spell can do each kind of harm."""
+
+    def __init__(self, plan: Plan) -> None:
+        sdn = plan.scenario.sdn
+        self.ids = {name: id for id, name in enumerate(plan.names)}
+        self.stations = {row.name: row.parent for row in plan.layout}
+        self.parents = np.array(
+            [self.ids.get(self.stations.get(name, ""), id) for id, name in enumerate(plan.names)]
+        )
+        controllers = (f"controller-{n}" for n in range(sdn.controllers if sdn else 0))
+        self.deciders = {*(sdn.minds if sdn else ()), *controllers}
+        self.switches = {switch.name for switch in plan.sdn.switches} if plan.sdn else set()
+        self.hosted: dict[str | None, list[int]] = defaultdict(list)
+        for application in plan.applications:
+            self.hosted[application.device].append(application.id)
+
+    def down(self, spell: Spell) -> Iterator[int]:
+        part = spell.part
+        if spell.event.do == "fail" and self.deciders.isdisjoint(part):
+            yield from (self.ids[name] for name in part)
+            yield from self.hosted[part[0]] if len(part) == 1 else ()
+            if not self.switches.isdisjoint(part):  # other switches may be left with no route
+                yield ANYWHERE
+
+    def lossy(self, spell: Spell) -> Iterator[int]:
+        event = spell.event
+        if event.do == "change" and not event.signaling and self.deciders.isdisjoint(spell.part):
+            yield from (self.ids[name] for name in spell.part)
+
+    def radio(self, spell: Spell) -> Iterator[int]:
+        """A link is placed at its lower end. What is below that is harmed too."""
+        event, part = spell.event, spell.part
+        if event.settings.get("loss", 1) < _HEAVY_LOSS:
+            return
+        if event.signaling and len(part) == 1:
+            yield from [ANYWHERE] * (kinds_of(event.signaling)[0] in RADIO_SIGNALS)
+        else:
+            below = (x for x in part if x in self.stations and {*part} <= {x, self.stations[x]})
+            yield from (self.ids[name] for name in below)
+
+    def control(self, spell: Spell) -> Iterator[int]:
+        event = spell.event
+        wired = event.signaling and kinds_of(event.signaling)[0] not in RADIO_SIGNALS
+        heavy = event.settings.get("loss", 1) >= _HEAVY_LOSS
+        if heavy and (wired or not self.deciders.isdisjoint(spell.part)):
+            yield ANYWHERE

@@ -81,6 +81,10 @@ class Fates:
             return None
         return int(self.delay.values[self._finished().cumsum().searchsorted(finished / 2)])
 
+    def slowest_ns(self) -> int:
+        """The longest delay of those that finished."""
+        return int(self.delay.values[self._finished() > 0].max(initial=0))
+
     def stuck(self, after_ns: int) -> Summary:
         in_flight, finished = self.stalled.beyond(after_ns), self.held_up.beyond(after_ns)
         return {

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from enum import Enum, auto
 from typing import NamedTuple
 
 from gridtick.figures.words import percent
@@ -17,17 +18,52 @@ _CRITICAL = 2  # and harm to critical traffic weighs twice as much
 _FEW = 5  # devices, which a sentence can name
 _GRID = 100  # what befell the grid comes first, since the network is there for its sake
 
-GRID, LINKS = "the grid", "the links"  # subjects that are no traffic
-OVERLOAD, UNREACHABLE = "overload", "unreachable"  # kinds of finding
+
+class Kind(Enum):
+    GRID = auto()
+    UNREACHABLE = auto()
+    OVERLOAD = auto()
+    LOSS = auto()
+    NOTHING = auto()  # arrived
+    LATE = auto()
+    HELD_UP = auto()  # stuck, and then delivered
+    STUCK = auto()
+    STARVED = auto()
+    CARRIED_OVER = auto()
+
+
+class Subject(NamedTuple):
+    name: str
+    noun: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.noun}"
+
+
+PACKETS, PACKET_INS, MESSAGES = "packets", "Packet-ins", "messages"
+GRID, LINKS = Subject("the grid"), Subject("the links")
 
 
 class Finding(NamedTuple):
-    subject: tuple[str, str]  # what is wrong, and with which traffic
+    kind: Kind
+    subject: Subject
     harm: float  # the share of that traffic
     words: str
     sequel: str = ""  # the same, to follow another sentence on that traffic
+    names: bool = False  # it picks out the few devices that it is about
+    variant: str = ""  # tells apart a subject's findings of one kind
     window: str | None = None
-    names: bool = False  # it names each device that it is about
+
+
+_Found = Iterator[Finding]
+
+
+def in_window(window: str | None) -> str:
+    return f" in window {window}" if window else ""
+
+
+def overloaded(where: str, why: str) -> str:
+    return f"The network is overloaded{where}. {why}"
 
 
 def is_empty(scope: Summary) -> bool:
@@ -47,67 +83,58 @@ def crowding(scope: Summary) -> list[str]:
     return [f"{count:,} {words}"] if count else []
 
 
-def of_stretch(scope: Summary, window: str | None, length_ns: int = NEVER) -> Iterator[Finding]:
+def of_stretch(scope: Summary, window: str | None, length_ns: int = NEVER) -> _Found:
     """For the summary's top level, or one of its windows. Ties are to keep this order."""
-    streams = [(name, "packets", fates) for name, fates in scope["traffic"].items()]
-    streams += [(n, "Packet-ins", scope["control"][n]) for n in CLASSES if scope["control"]]
-    where = f" in window {window}" if window else ""
-    for kind, words in harms(scope["grid"], where) if "grid" in scope else ():
-        yield Finding((kind, GRID), _GRID, words, window=window)
-    if any(x.startswith(links.SUBJECT) for x in scope["overload"]):
+    return (each._replace(window=window) for each in _findings(scope, window, length_ns))
+
+
+def _findings(scope: Summary, window: str | None, length_ns: int) -> _Found:
+    streams = {Subject(name, PACKETS): fates for name, fates in scope["traffic"].items()}
+    streams |= {Subject(n, PACKET_INS): scope["control"][n] for n in CLASSES if scope["control"]}
+    where = in_window(window)
+    for variant, words in harms(scope["grid"], where) if "grid" in scope else ():
+        yield Finding(Kind.GRID, GRID, _GRID, words, variant=variant)
+    if (link := links.fullest(scope, where)) and link.overloaded:
         # All that it carries is delayed.
-        words = links.fullest(scope, where) or ""
-        yield Finding((OVERLOAD, LINKS), _DELAYED, words, window=window)
-    sent = [x for x in scope["traffic"].values() if x["offered"]] or [x for *_, x in streams]
+        yield Finding(Kind.OVERLOAD, LINKS, _DELAYED, overloaded(where, link.words))
+    sent = [x for x in scope["traffic"].values() if x["offered"]] or streams.values()
     patience_ms = length_ns / 2 / MS if any(map(_arrived, sent)) else -1
-    for name, noun, fates in streams:
-        what = f"{name} {noun}"
-        found = [
-            *_unreachable(fates),
-            *_overload(fates, [x for x in scope["overload"] if x.startswith(f"{what}: ")], where),
-            *_losses(name, noun, fates, where),
-            *(_nothing(what, fates, patience_ms) if window is None else ()),
-            *_delays(what, fates, where),
-            *_starved(name, fates, window),
-            *_carried_over(what, fates, window),
-        ]
-        yield from (
-            Finding((x.kind, what), x.harm, x.words, x.sequel, window, x.names) for x in found
-        )
+    for what, fates in streams.items():
+        yield from _unreachable(what, fates)
+        yield from _overload(what, fates, scope["overload"], where)
+        yield from _losses(what, fates, where)
+        yield from _nothing(what, fates, patience_ms) if window is None else ()
+        yield from _delays(what, fates, where)
+        yield from _starved(what, fates, window)
+        yield from _carried_over(what, fates, window)
     for tag, own in scope["signaling"].items():
         if own.get("own") and own["lost"]:
             harm = min(1, own["lost"] / own["count"])
             lost = f"{own['lost']:,} of {own['count']:,} {tag} messages were lost{where}"
             words = f"{lost}, or {percent(harm, 3)}."
-            yield Finding(("loss", f"{tag} messages"), harm, words, window=window)
+            yield Finding(Kind.LOSS, Subject(tag, MESSAGES), harm, words)
+
+
+def _topic(finding: Finding) -> tuple[Subject, Kind, str]:
+    return finding.subject, finding.kind, finding.variant
 
 
 def worst_first(summary: Summary, critical: Collection[str], length_ns: int) -> list[Finding]:
     """Each finding for the whole run, and for the window where it is worst if that is worse."""
-    whole = {each.subject: each for each in of_stretch(summary, None, length_ns)}
+    whole = {_topic(each): each for each in of_stretch(summary, None, length_ns)}
     in_windows = defaultdict(list)
     for name, window in summary["windows"].items():
         for each in of_stretch(window, name):
-            in_windows[each.subject].append(each)
+            in_windows[_topic(each)].append(each)
     worst = (max(found, key=lambda each: each.harm) for found in in_windows.values())
-    worse = [x for x in worst if x.subject not in whole or x.harm > whole[x.subject].harm]
-    weights = dict.fromkeys(["qos Packet-ins", *(f"{x} packets" for x in critical)], _CRITICAL)
+    worse = [x for x in worst if _topic(x) not in whole or x.harm > whole[_topic(x)].harm]
+    weighty = [Subject("qos", PACKET_INS), *(Subject(name, PACKETS) for name in critical)]
+    weights = dict.fromkeys(weighty, _CRITICAL)
     # In a tie, a wait that ended follows what may have caused it, even if that is a window's.
     return sorted(
         [*whole.values(), *worse],
-        key=lambda x: (-x.harm * weights.get(x.subject[1], 1), x.subject[0] == "held up"),
+        key=lambda x: (-x.harm * weights.get(x.subject, 1), x.kind is Kind.HELD_UP),
     )
-
-
-class _Harm(NamedTuple):
-    kind: str
-    harm: float
-    words: str
-    sequel: str = ""
-    names: bool = False
-
-
-_Found = Iterator[_Harm]
 
 
 def _arrived(fates: Summary) -> int:
@@ -120,41 +147,42 @@ def _late(fates: Summary) -> int:
     return int(round(fates["miss_rate"] * fates["offered"]) - fates["dropped"])
 
 
-def _unreachable(fates: Summary) -> _Found:
+def _unreachable(what: Subject, fates: Summary) -> _Found:
     if unreachable := fates.get("unreachable"):
         for why in unreachable["why"]:
             share = unreachable["count"] / fates["devices"]
-            yield _Harm(f"{UNREACHABLE}: {why}", share, why, "", True)
+            yield Finding(Kind.UNREACHABLE, what, share, why, names=True, variant=why)
 
 
-def _overload(fates: Summary, reasons: list[str], where: str) -> _Found:
+def _overload(what: Subject, fates: Summary, reasons: list[str], where: str) -> _Found:
     """It is the cause of what is turned away or delayed, so it comes before those."""
-    for reason in reasons:
+    for reason in (x for x in reasons if x.startswith(f"{what}: ")):
         turned_away = sum(fates["drops"].get(why.name.lower(), 0) for why in NO_ROOM)
         waited = fates["in_flight"] + fates["stuck"]["finished"]
         harmed = turned_away + _DELAYED * max(_late(fates), waited)
         harm = min(1, harmed / max(1, fates["offered"]))
-        yield _Harm(OVERLOAD, harm, f"{links.OVERLOADED}{where}. {reason}.")
+        yield Finding(Kind.OVERLOAD, what, harm, overloaded(where, f"{reason}."))
 
 
-def _losses(name: str, noun: str, fates: Summary, where: str) -> _Found:
+def _losses(what: Subject, fates: Summary, where: str) -> _Found:
     if dropped := fates["dropped"]:
         why = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fates["drops"].items() if n)
         rest = f", or {percent(fates['loss_rate'], 3)} ({why})."
-        words = f"{name} lost {dropped:,} of {fates['offered']:,} {noun}{where}{rest}"
-        yield _Harm("loss", fates["loss_rate"], words, f"It lost {dropped:,}{rest}")
+        words = f"{what.name} lost {dropped:,} of {fates['offered']:,} {what.noun}{where}{rest}"
+        yield Finding(Kind.LOSS, what, fates["loss_rate"], words, f"It lost {dropped:,}{rest}")
 
 
-def _nothing(what: str, fates: Summary, patience_ms: float) -> _Found:
+def _nothing(what: Subject, fates: Summary, patience_ms: float) -> _Found:
     """Where other traffic arrived, packets that were born just before the end are no fault."""
     waiting, overdue = fates["in_flight"], fates["oldest_in_flight_ms"] > patience_ms
     if waiting and not _arrived(fates) and (overdue or fates["stuck"]["in_flight"]):
         oldest = f"the oldest in flight was {fates['oldest_in_flight_ms']:,.0f} ms old at the end."
         words = f"Nothing arrived of {fates['offered']:,} {what}: {oldest}"
-        yield _Harm("nothing", waiting / fates["offered"], words, f"Nothing arrived: {oldest}")
+        harm = waiting / fates["offered"]
+        yield Finding(Kind.NOTHING, what, harm, words, f"Nothing arrived: {oldest}")
 
 
-def _starved(name: str, fates: Summary, window: str | None) -> _Found:
+def _starved(what: Subject, fates: Summary, window: str | None) -> _Found:
     """Those whose packets came after a window are told apart: its table has them delivered."""
     for key, verb, noun in (
         ("starved", "got through for", "devices"),
@@ -165,42 +193,41 @@ def _starved(name: str, fates: Summary, window: str | None) -> _Found:
         of, later = starved.get("of", fates["devices"]), starved["later"]
         count = starved["count"] - later or later
         where = f" {'in' if later < starved['count'] else 'until after'} window {window}"
-        words = f"No {name} packet {verb} {count:,} of {of:,} {noun}{where * bool(window)}: "
+        words = f"No {what.name} packet {verb} {count:,} of {of:,} {noun}{where * bool(window)}: "
         words += f"{listed(starved['names'][:count], count)}."
         words += f" {later:,} more had to wait until after it." * (0 < later < starved["count"])
         # Where loss is the cause, the loss says it better.
         share = starved["count"] / of
-        yield _Harm(
-            key,
-            max(min(share, fates["loss_rate"] or 0), _DELAYED * share),
-            words,
-            "",
-            count <= _FEW,
-        )
+        harm = max(min(share, fates["loss_rate"] or 0), _DELAYED * share)
+        few = count <= _FEW and count < of  # if it is all of them, the group's own line says so
+        yield Finding(Kind.STARVED, what, harm, words, names=few, variant=key)
 
 
-def _delays(what: str, fates: Summary, where: str) -> _Found:
+def _delays(what: Subject, fates: Summary, where: str) -> _Found:
     offered, stuck = fates["offered"], fates["stuck"]
     if late := _late(fates):
         share = percent(fates["miss_rate"], 3)
         missed = f"missed their {format_time(round(fates['deadline_ms'] * MS))} deadline."
         sequel = f"{'In all, ' * bool(fates['dropped'])}{share} {missed}"
-        yield _Harm("late", _DELAYED * late / offered, f"{share} of {what}{where} {missed}", sequel)
+        words = f"{share} of {what}{where} {missed}"
+        yield Finding(Kind.LATE, what, _DELAYED * late / offered, words, sequel)
     # With a deadline, they are told as late.
     if (count := stuck["finished"]) and fates.get("deadline_ms") is None:
         told = f"were stuck for over {stuck['after_ms']:,.0f} ms before they got through."
         words = f"{count:,} of {offered:,} {what}{where} {told}"
-        yield _Harm("held up", _DELAYED * count / offered, words, f"{count:,} {told}")
+        yield Finding(Kind.HELD_UP, what, _DELAYED * count / offered, words, f"{count:,} {told}")
     if (count := stuck["in_flight"]) and (where or _arrived(fates)):
         told = (
             f"were in flight at the end, {'all' if count == fates['in_flight'] else f'{count:,}'} "
             f"of them stuck, the oldest for {fates['oldest_in_flight_ms']:,.0f} ms."
         )
         words = f"{fates['in_flight']:,} {what}{where} {told}"
-        yield _Harm("stuck", _DELAYED * count / offered, words, f"{fates['in_flight']:,} {told}")
+        yield Finding(
+            Kind.STUCK, what, _DELAYED * count / offered, words, f"{fates['in_flight']:,} {told}"
+        )
 
 
-def _carried_over(what: str, fates: Summary, window: str | None) -> _Found:
+def _carried_over(what: Subject, fates: Summary, window: str | None) -> _Found:
     old = fates["carried_over"]
     # One that has outlasted the whole run is in no table, so it is told whatever it was doing.
     wait_ms = old["longest_wait_ms" if window else "oldest_in_flight_ms"]
@@ -215,4 +242,4 @@ def _carried_over(what: str, fates: Summary, window: str | None) -> _Found:
         source = f"before window {window}" if window else "the warm-up"
         words = f"Of {old['count']:,} {what} left over from {source}, {' and '.join(told)}."
         harmed = old["dropped"] + _DELAYED * max(stuck, old["late"])
-        yield _Harm("carried over", harmed / (old["count"] + fates["offered"]), words)
+        yield Finding(Kind.CARRIED_OVER, what, harmed / (old["count"] + fates["offered"]), words)

@@ -1,33 +1,38 @@
 """All that there is to say of a run, in order, each line with its claim to be in the verdict."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from itertools import chain
 from typing import NamedTuple
 
-from gridtick.figures.words import percent, significant
-from gridtick.models.units import format_time
-from gridtick.recording.summary import links
-from gridtick.recording.summary.causes import STAGE_WORDS, Stage
-from gridtick.recording.summary.failures import Failure
+from gridtick.figures.words import percent
+from gridtick.models.units import MS
+from gridtick.recording.summary import expectations, failures, links
+from gridtick.recording.summary.causes import STAGE_WORDS, Explanation, Stage
 from gridtick.recording.summary.fates import Summary
 from gridtick.recording.summary.findings import (
     GRID,
     LINKS,
-    OVERLOAD,
-    UNREACHABLE,
+    MESSAGES,
+    PACKETS,
     Finding,
+    Kind,
+    Subject,
+    in_window,
     is_empty,
+    overloaded,
     worst_first,
 )
 from gridtick.recording.summary.grid.words import story
 from gridtick.recording.summary.statistics import Statistics
+from gridtick.recording.summary.waiting import LEAST_STUCK_NS
 from gridtick.scenarios.checking import listed
-from gridtick.scenarios.schema.tables import Bound
 
 _LATE_SHARE = 0.05  # our assumption about what is worth a sentence
-_WEAK = "weak uplinks"
+_CONGESTED_SHARE = 1 / 3  # our assumption: of the preambles, those that collide
+_MOST_CULPRITS = 2  # for one kind of traffic, with a line each
 
 
 class Rank(IntEnum):
@@ -44,24 +49,24 @@ class Line(NamedTuple):
     words: str
 
 
-def _where(window: str | None) -> str:
-    return f" in window {window}" if window else ""
-
-
-def _failed(failures: Sequence[Failure]) -> str:
-    if len(failures) > 1:  # the records do not tell them apart
-        return f"one or more of the scripted failures {listed([x.name for x in failures])}."
-    name, target, start_ns, _ = failures[0]
-    what = target[0] if len(target) == 1 else f"the link from {target[0]} to {target[1]}"
-    return f"{what} failed at {format_time(start_ns)} (event {name})."
-
-
 @dataclass
 class _Cause:
     rank: Rank
-    words: str = ""
-    of: list[str] = field(default_factory=list)  # the traffic that it explains
-    weak: list[int] = field(default_factory=list)  # the devices, if it is their weak uplinks
+    of: list[Subject] = field(default_factory=list)  # the traffic that it explains
+
+
+@dataclass(frozen=True)
+class _Congestion:
+    window: str | None
+    collided: int
+
+
+@dataclass(frozen=True)
+class _WeakUplinks:
+    """Those of all groups, which are told as one cause."""
+
+
+_Why = failures.Culprit | _Congestion | _WeakUplinks
 
 
 class _Findings:
@@ -69,116 +74,163 @@ class _Findings:
 
     def __init__(self, summary: Summary, statistics: Statistics) -> None:
         self.summary, self.statistics = summary, statistics
-        self.causes: dict[str, _Cause] = {}
+        self.causes: dict[_Why, _Cause] = {}
+        self.lesser: dict[_Why, list[Subject]] = defaultdict(list)  # what each harmed a little
+        self.weak: set[int] = set()  # the devices whose uplinks are a cause
         self.proofs: list[Line] = []  # causes that are findings in their own right
         self.harms: list[Line] = []
         self.rest: list[Line] = []
-        self.told: set[str] = set()  # what is said only once
+        # Each of these is said only once.
+        self.link_is_told = self.overload_is_told = False
+        self.own_told: set[failures.Failure] = set()
 
     def lines(self) -> list[Line]:
         statistics, whole = self.statistics, self.statistics.whole
         critical = [group.name for group in statistics.groups if group.critical]
-        by_subject: dict[str, list[Finding]] = defaultdict(list)
+        by_subject: dict[Subject, list[Finding]] = defaultdict(list)
         for each in worst_first(self.summary, critical, whole.stop_ns - whole.start_ns):
-            by_subject[each.subject[1]].append(each)
-        grid, streams, rank = [], whole.streams(), Rank.WORST
+            by_subject[each.subject].append(each)
+        grid, rank = [], Rank.WORST
         for what, found in by_subject.items():
             lead, rest = _lead(found)
             if what == GRID:
                 ranks = (Rank.WORST, Rank.FINDING, *[Rank.FACT] * len(lead))
                 grid = list(map(Line, ranks, (each.words for each in lead)))
             elif what == LINKS:
-                self._full_link(lead[0].words, rank)
-            elif what in streams:
-                self._of_stream(what, lead, rank)
+                self._full_link(Line(rank, lead[0].words), overload=True)
+            elif what.noun == MESSAGES:
+                self._of_messages(lead[0], rank)
             else:
-                self._of_messages(lead, rank)
+                self._of_stream(lead, rank)
             rank = rank if what in (GRID, LINKS) else Rank.FINDING
             self.rest += [Line(Rank.DETAIL, each.words) for each in rest]
-        causes = [Line(x.rank, self._words(x)) for x in self.causes.values()]
+        causes = [Line(x.rank, self._cause(why, x.of)) for why, x in self.causes.items()]
         firsts = sorted([*causes, *self.proofs], key=lambda line: line.rank)
         return [*grid, *firsts, *self.harms, *self.rest]
 
-    def _words(self, cause: _Cause) -> str:
-        words = cause.words
-        if cause.weak:
-            snrs_db, names = self.statistics.suspects.snrs_db, self.statistics.names
-            weakest, count = min(cause.weak, key=snrs_db.__getitem__), len(set(cause.weak))
-            name = f"{names[weakest]}, with an SNR of {round(snrs_db[weakest])} dB."
-            several = f"{count:,} devices have a weak uplink. The weakest is {name}"
-            words = several if count > 1 else f"the weak uplink of {name}"
-        of = f" for {listed(cause.of)}" * (len(cause.of) < len(self.harms))
-        return f"Cause{of}: {words}"
+    def _cause(self, why: _Why, of: list[Subject]) -> str:
+        match why:
+            case _WeakUplinks():
+                words = self._weak_uplinks()
+            case _Congestion(window, collided):
+                words = f"random access is congested{in_window(window)}: "
+                words += f"{collided:,} preambles collided."
+            case _:
+                words = failures.in_words(why)
+        whose = f" for {_names(of)}" * (len(of) < len(self.harms))
+        if lesser := self.lesser[why]:
+            whose += f", and in part for {_names(lesser)}"
+        return f"Cause{whose}: {words}"
 
-    def _full_link(self, words: str, rank: Rank) -> None:
-        if LINKS not in self.told:
-            self.told |= {LINKS, *[OVERLOAD] * words.startswith(links.OVERLOADED)}
-            self.proofs.append(Line(rank, words))
+    def _weak_uplinks(self) -> str:
+        suspects = self.statistics.suspects
+        weakest = min(sorted(self.weak), key=suspects.snrs_db.__getitem__)
+        name = self.statistics.names[weakest]
+        which = f"{name}, with an SNR of {round(suspects.snrs_db[weakest])} dB"
+        # The records do not say how much of a poor SINR was interference.
+        others = ", together with any interference from other cells" * (name in suspects.disturbed)
+        if len(self.weak) == 1:
+            return f"the weak uplink of {which}{others}."
+        return f"the weak uplinks of {len(self.weak):,} devices{others}. The weakest is {which}."
 
-    def _of_messages(self, found: list[Finding], rank: Rank) -> None:
+    def _full_link(self, line: Line, overload: bool) -> None:
+        if not self.link_is_told:
+            self.link_is_told = True
+            self.overload_is_told |= overload
+            self.proofs.append(line)
+
+    def _of_messages(self, loss: Finding, rank: Rank) -> None:
         """The records do not say why a user's message was lost, so no cause is claimed."""
-        scope = self.statistics.scope(found[0].window)
-        own = self.statistics.suspects.failures.own.during(scope.start_ns, scope.stop_ns)
-        if own and (words := f"By the script, {_failed(own[:1])}") not in self.told:
-            self.told.add(words)
-            self.proofs.append(Line(rank, words))
-        self.harms.append(Line(rank, found[0].words))
-
-    def _explain(self, what: str, window: str | None, rank: Rank) -> str | None:
-        """Notes its cause. If it has none, returns what can be said instead, which may be ""."""
-        why = self.statistics.explain(window, what)
-        stretch = self.summary["windows"][window] if window else self.summary
-        access = stretch["radio"].get("random_access", {})
-        causes = [_failed(why.failures)] if why.failures else []
-        causes += [_WEAK] * bool(why.weak)
-        if Stage.ACCESS in why.stages and access["collided"] > access["succeeded"]:
-            collided = f"{access['collided']:,} preambles collided"
-            causes.append(f"random access is congested{_where(window)}: {collided}.")
-        for words in causes:
-            cause = self.causes.setdefault(words, _Cause(rank, words))
-            cause.of.append(what.removesuffix(" packets"))
-            cause.weak += why.weak * (words == _WEAK)
-        if Stage.BUFFER in why.stages and (full := links.fullest(stretch, _where(window))):
-            if stretch["overloaded"] and not full.startswith(links.OVERLOADED):
-                full = f"{links.OVERLOADED}. {full}"
-            self._full_link(full, rank)
-        elif not causes:
-            words = "" if why.mostly is None else STAGE_WORDS.get(why.mostly, "")
-            return words and f" They were mostly {words}."
-        return None
-
-    def _of_stream(self, what: str, found: list[Finding], rank: Rank) -> None:
-        # Unreachable devices are the cause if they can account for most of the worst harm.
-        cut_off = [
-            x for x in found if x.subject[0].startswith(UNREACHABLE) and 2 * x.harm > found[0].harm
+        scope = self.statistics.scope(loss.window)
+        own = [
+            each
+            for each in self.statistics.suspects.failures.own.get(loss.subject.name, ())
+            if each.start_ns <= scope.stop_ns and each.stop_ns >= scope.start_ns
         ]
+        if not self.own_told.issuperset(own):
+            self.own_told.update(own)
+            self.proofs.append(Line(rank, f"By the script, {failures.in_words(own)}"))
+        self.harms.append(Line(rank, loss.words))
+
+    def _note_causes(self, worst: Finding, why: Explanation, rank: Rank) -> bool:
+        """Returns whether they leave nothing to be put down to overload."""
+        window, where = worst.window, in_window(worst.window)
+        stretch = self.summary["windows"][window] if window else self.summary
+        causes: list[_Why] = [*why.culprits]
+        if len(causes) > _MOST_CULPRITS:
+            causes = [tuple(sorted({*chain(*why.culprits)}, key=lambda x: (x.start_ns, x.name)))]
+        # A network that loses only a share of its blocks may have too little room as well.
+        enough = any(each.total for each in chain(*why.culprits))
+        if why.weak:
+            self.weak.update(why.weak)
+            causes.append(_WeakUplinks())
+            enough = True
+        collided = stretch["radio"].get("random_access", {}).get("collided", 0)
+        sent = stretch["signaling"].get("preamble", {}).get("count", 0)
+        if Stage.ACCESS in why.stages and collided > _CONGESTED_SHARE * sent:
+            causes.append(_Congestion(window, collided))
+            enough = True
+        for each in causes:
+            self.causes.setdefault(each, _Cause(rank)).of.append(worst.subject)
+        for each in why.lesser:
+            self.lesser[each].append(worst.subject)
+        if Stage.BUFFER in why.stages and (link := links.fullest(stretch, where)):
+            words = overloaded(where, link.words) if stretch["overloaded"] else link.words
+            self._full_link(Line(rank, words), stretch["overloaded"])
+            enough = True
+        return enough
+
+    def _of_stream(self, found: list[Finding], rank: Rank) -> None:
+        worst = found[0]
+        # Unreachable devices are the cause if they can account for most of the worst harm.
+        cut_off = [x for x in found if x.kind is Kind.UNREACHABLE and 2 * x.harm > worst.harm]
         self.proofs += [Line(rank, each.words) for each in cut_off]
-        stage = None if cut_off else self._explain(what, found[0].window, rank)
+        why = self.statistics.explain(worst.window, str(worst.subject))
+        explained = bool(cut_off) or self._note_causes(worst, why, rank)
+        stage = None if explained or why.mostly is None else STAGE_WORDS.get(why.mostly)
+        mostly = f" They were mostly {stage}." if stage else ""
         fates = [x for x in found if x.sequel]
         rest = [x for x in found if x not in (*fates, *cut_off)]
-        overload = next((x for x in rest if x.subject[0] == OVERLOAD), None)
-        if overload and stage is not None and OVERLOAD not in self.told:
-            self.told.add(OVERLOAD)
-            self.proofs.append(Line(rank, overload.words + stage))
+        overload = next((x for x in rest if x.kind is Kind.OVERLOAD), None)
+        if overload and not (explained or self.overload_is_told):
+            self.overload_is_told = True
+            self.proofs.append(Line(rank, overload.words + mostly))
             rest.remove(overload)
-            stage = None
+            mostly = ""
         elif not (fates or cut_off):
             fates = [rest.pop(0)]
         if fates:
-            words = " ".join([fates[0].words, *(x.sequel for x in fates[1:])])
-            waited = any(x.subject[0] != "loss" for x in fates)
-            self.harms.append(Line(rank, words + (stage or "") * waited))
+            # The share that missed includes the loss, so it does not come between.
+            sequels = sorted(fates[1:], key=lambda x: x.kind is not Kind.LOSS)
+            words = " ".join([fates[0].words, *(x.sequel for x in sequels)])
+            waited = any(x.kind is not Kind.LOSS for x in fates)
+            self.harms.append(Line(rank, words + mostly * waited))
         self.rest += [Line(Rank.FACT if x.names else Rank.DETAIL, x.words) for x in rest]
+
+
+def _names(subjects: list[Subject]) -> str:
+    return listed([x.name if x.noun == PACKETS else str(x) for x in subjects])
 
 
 def _lead(found: list[Finding]) -> tuple[list[Finding], list[Finding]]:
     """The whole run's, if it has any of its own, or else the worst window's; and the rest."""
-    own = [x for x in found if x.subject[0] != "carried over"] or found
+    own = [x for x in found if x.kind is not Kind.CARRIED_OVER] or found
     window = None if any(x.window is None for x in own) else own[0].window
     lead = [x for x in found if x.window == window]
-    if not any(x.subject[0] == OVERLOAD for x in lead):  # that of a window still explains them
-        lead += [x for x in found if x.subject[0] == OVERLOAD]
+    if not any(x.kind is Kind.OVERLOAD for x in lead):  # that of a window still explains them
+        lead += [x for x in found if x.kind is Kind.OVERLOAD]
     return lead, [x for x in found if x not in lead]
+
+
+def _barred(statistics: Statistics) -> Iterator[Line]:
+    """Barring is by design, so it is no ill health. But those packets have not arrived."""
+    rank = Rank.FINDING
+    for stats in sorted(statistics.whole.traffic, key=lambda each: -each.barred.count):
+        if (ages := stats.barred).max > LEAST_STUCK_NS:
+            which = f"{ages.count:,} of {stats.fates.offered:,} {stats.group.name} packets"
+            oldest = f"the oldest for {ages.max / MS:,.0f} ms"
+            yield Line(rank, f"{which} were still barred at the end, {oldest}.")
+            rank = Rank.FACT
 
 
 def _facts(summary: Summary, link_is_told: bool) -> Iterator[Line]:
@@ -189,28 +241,21 @@ def _facts(summary: Summary, link_is_told: bool) -> Iterator[Line]:
         times = "once" if count == 1 else f"{count:,} times"
         yield Line(Rank.FACT, f"One mind took over from the other {times}.")
     stretches = [(None, summary), *summary["windows"].items()]
-    full = (links.fullest(stretch, _where(name)) for name, stretch in stretches)
+    full = (links.fullest(stretch, in_window(name)) for name, stretch in stretches)
     if not link_is_told and (link := next(filter(None, full), None)):
-        yield Line(Rank.FACT, link)
+        yield Line(Rank.FACT, link.words)
     grants = summary["radio"].get("grants")
     if grants and grants["late"] > _LATE_SHARE * grants["issued"]:
         share = percent(grants["late"] / grants["issued"], 2)
         yield Line(Rank.FACT, f"{share} of grants came too late to be used.")
 
 
-def _unmet(key: str, result: Summary) -> str:
-    bounds = ", ".join(f"{b} {result[b]}" for b in Bound.model_fields if b in result)
-    value = result["value"]
-    shown = significant(value, 6) if isinstance(value, float) else value
-    but = f", and {result['but']}" if "but" in result else ""
-    return f"Expectation not met: {key} is {'absent' if value is None else shown} ({bounds}){but}."
-
-
 def _expectations(expect: Summary) -> Iterator[Line]:
     unmet = [key for key, result in expect.items() if not result["met"]]
     shown = 2 if len(unmet) <= 2 else 1
     for place, key in enumerate(unmet):
-        yield Line(Rank.ALWAYS if place < shown else Rank.DETAIL, _unmet(key, expect[key]))
+        words = f"Expectation not met: {expectations.in_words(key, expect[key])}"
+        yield Line(Rank.ALWAYS if place < shown else Rank.DETAIL, words)
     if unmet[shown:]:
         yield Line(Rank.ALWAYS, f"Expectations also not met: {listed(unmet[shown:])}.")
     if expect and not unmet:
@@ -230,7 +275,8 @@ def lines_of(summary: Summary, statistics: Statistics) -> Iterator[Line]:
         yield Line(Rank.FINDING, f"No packet or Packet-in was born in window {listed(empty)}.")
     elif summary["healthy"] and (summary["traffic"] or summary["control"] or "grid" not in summary):
         yield Line(Rank.ALWAYS, "The network is not overloaded.")
-    yield from _facts(summary, LINKS in findings.told)
+    yield from _barred(statistics)
+    yield from _facts(summary, findings.link_is_told)
     yield from _expectations(summary["expect"])
-    repeats = statistics.suspects.weak_notes if _WEAK in findings.causes else ()
+    repeats = statistics.suspects.weak_notes if findings.weak else ()
     yield from (Line(Rank.DETAIL if x in repeats else Rank.NOTE, x) for x in summary["notes"])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gridtick.actors.kernel.records import Metric, Records
 from gridtick.actors.metrics import LINK_FAMILIES, LINK_UNBROKEN, LINK_WAITING
@@ -11,7 +12,7 @@ from gridtick.recording.summary.fates import Summary
 from gridtick.recording.summary.waiting import LEAST_STUCK_NS
 
 LISTED = 10
-SUBJECT, OVERLOADED = "The link from ", "The network is overloaded"
+SUBJECT = "The link from "
 # Our assumptions about what is worth a sentence, and about a queue that is more than a burst.
 _FULL = 0.9
 _LEAST_WAITING = 5
@@ -72,14 +73,20 @@ def _dropped(link: Summary, lead: str) -> str:
     return f"{lead} {link['dropped']:,} turned away by its buffer" * bool(link["dropped"])
 
 
-def fullest(stretch: Summary, where: str) -> str | None:
-    """A sentence on a link that is overloaded, or else dropped most, or else was nearly full."""
+class FullLink(NamedTuple):
+    words: str
+    overloaded: bool
+
+
+def fullest(stretch: Summary, where: str) -> FullLink | None:
+    """A link that is overloaded, or else dropped most, or else was nearly full."""
     for reason in stretch["overload"]:
         if reason.startswith(SUBJECT):
-            return f"{OVERLOADED}{where}. {reason}."
+            return FullLink(f"{reason}.", True)
     full = [x for x in stretch["links"]["busiest"] if x["dropped"] or x["utilisation"] >= _FULL]
     if not full:
         return None
     link = max(full, key=lambda each: (each["dropped"], each["utilisation"]))
     busy = percent(link["utilisation"], 2)
-    return f"{SUBJECT}{link['name']} was {busy} busy{where}{_dropped(link, ', with')}."
+    words = f"{SUBJECT}{link['name']} was {busy} busy{where}{_dropped(link, ', with')}."
+    return FullLink(words, False)

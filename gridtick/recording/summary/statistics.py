@@ -57,7 +57,8 @@ class Statistics:
         self.windows = {name: scope(*span) for name, span in scenario.windows.items()}
         self.scopes = [self.whole, *self.windows.values()]
         self.signaling = Slices(tags, scenario.stops)
-        self.waits, self.suspects = Waits(plan), Suspects(plan)
+        self.waits = Waits(plan)
+        self.suspects = Suspects(plan, self.waits.is_radio)
         least = min(_MOST_ROWS, _ROWS_PER_WINDOW * len(self.windows))
         self.packets, self.flows = Batch(least), Batch(least)
         self.still_open: Ints = np.zeros(0, np.int64)

@@ -24,6 +24,7 @@ _LEGS = {
     leg: [place for place, part in enumerate(stamps.PACKET_PARTS) if part.startswith(leg)]
     for leg in ("access", "backhaul", "core", "downlink")
 }
+_LATER_LEGS = ("core", "downlink")
 
 
 class Outages:
@@ -134,6 +135,11 @@ class TrafficStats:
         self.blame = Blame()
         self.fates = Fates(stamps.PACKET_PARTS)
         self.legs = {leg: Distribution() for leg in _LEGS}
+        #: Of those in flight in the core or a downlink: their times in that leg up to their last
+        #: stamps, which `legs` has; and up to the end.
+        self.stamped = {leg: Distribution() for leg in _LATER_LEGS}
+        self.pending = {leg: Distribution() for leg in _LATER_LEGS}
+        self.barred = Distribution()  # the ages of those still barred at the end
         self.round_trip = Distribution()
         self.offered_bytes = self.delivered_bytes = 0
         self.within = [[0, 0] for _ in TRANSFER_TIMES_MS]  # delivered in time; too young to tell
@@ -180,6 +186,8 @@ class TrafficStats:
         replies = kept["question_ns"] >= 0
         self.round_trip.add((kept["end_ns"] - kept["question_ns"])[replies])
         self._add_legs(kept)
+        if "barred" in rows.columns:
+            self.barred.add(rows["delay_ns"][rows["barred"] > 0])
 
     def _add_legs(self, rows: Rows) -> None:
         """An unfinished packet's last wait counts in the radio hop that it has not yet crossed."""
@@ -194,6 +202,12 @@ class TrafficStats:
             legs["backhaul"] += unfinished * (past_access & ~past_backhaul)
         for leg, times_ns in legs.items():
             self.legs[leg].add(times_ns[times_ns > 0])
+        if "at_radio" in rows.columns:
+            unplaced_ns = rows["delay_ns"] - sum(legs.values())
+            for at_radio, leg in enumerate(_LATER_LEGS):
+                there = (unplaced_ns > 0) & (rows["at_radio"] == at_radio)
+                self.stamped[leg].add(legs[leg][there & (legs[leg] > 0)])
+                self.pending[leg].add((legs[leg] + unplaced_ns)[there])
 
     def absorb(self, other: "TrafficStats") -> None:
         self.backlog.absorb(other.backlog)
@@ -201,6 +215,10 @@ class TrafficStats:
         self.fates.absorb(other.fates)
         for leg, times in self.legs.items():
             times.absorb(other.legs[leg])
+        for leg in _LATER_LEGS:
+            self.stamped[leg].absorb(other.stamped[leg])
+            self.pending[leg].absorb(other.pending[leg])
+        self.barred.absorb(other.barred)
         self.round_trip.absorb(other.round_trip)
         self.offered_bytes += other.offered_bytes
         self.delivered_bytes += other.delivered_bytes

@@ -9,6 +9,7 @@ these columns:
 - `waited_ns`: the wait that can make it stuck. It is 0 for one that met its deadline.
 - `unstamped_ns` and `held_ns`, only if in flight: since its last stamp, the time in a radio's
   queue, and that barred or being paged.
+- `at_radio` and `barred`, only if in flight: whether a radio has it, and is still barred.
 - `ahead_ns`, only for a packet in flight: the longest wait among its device's at the same agent.
 """
 
@@ -75,11 +76,15 @@ def _mid_hop(rows: Rows) -> Mask:
     return found
 
 
+def radios(plan: Plan) -> Mask:
+    """By agent: whether a packet that is there is at a radio, or on the air."""
+    names = {row.name for row in plan.layout}
+    return np.array([x.name in names or isinstance(x, Medium) for x in plan.world.agents], bool)
+
+
 class Waits:
     def __init__(self, plan: Plan) -> None:
-        radios = {row.name for row in plan.layout}
-        agents = plan.world.agents
-        self.is_radio = np.array([x.name in radios or isinstance(x, Medium) for x in agents], bool)
+        self.is_radio = radios(plan)
         self.timed = [group.deadline_ns is not None for group in plan.groups]
         #: Of what finished: the longest on wires, by group; a Packet-in's longest in no queue.
         self.wired_ns = np.zeros(len(plan.groups), np.int64)
@@ -106,10 +111,11 @@ class Waits:
         if in_flight := _are_in_flight(rows):
             # A wire's buffer and a switch stamp what they hold at the end, and a radio does not.
             unfinished_ns = rows.spent_on(_UNFINISHED)
-            since_ns, mid_hop = unfinished_ns * self.is_radio[rows["agent"]], _mid_hop(rows)
+            rows.columns["at_radio"] = self.is_radio[rows["agent"]].astype(np.int64)
+            since_ns, mid_hop = unfinished_ns * rows["at_radio"], _mid_hop(rows)
             sending_ns += since_ns * mid_hop
             since_ns *= ~mid_hop
-            rows.columns["held_ns"] = self._still_held_ns(rows, since_ns)
+            self._note_held(rows, since_ns)
             # One on a wire to a base station looks like one in that station's queue.
             wire_ns = (self.wired_ns[group] - rows.spent_on(WIRES)).clip(0)
             since_ns -= rows["held_ns"] + wire_ns * (rows["agent"] != rows["source"])
@@ -136,7 +142,7 @@ class Waits:
         ahead_ns: Ints = longest_ns[queue] * (rows["queued_ns"] > 0)
         return ahead_ns
 
-    def _still_held_ns(self, rows: Rows, since_ns: Ints) -> Ints:
+    def _note_held(self, rows: Rows, since_ns: Ints) -> None:
         """Of their time since the last stamp, that in which they were barred or being paged."""
         spans_ns = np.zeros((len(self.is_radio), 2), np.int64)
         for id, span_ns in self.barred_ns.items():
@@ -144,7 +150,8 @@ class Waits:
         began_ns, passed_ns = spans_ns[rows["agent"]].T
         barred_ns = (passed_ns - np.maximum(began_ns, rows["end_ns"] - since_ns)).clip(0)
         paged = np.isin(rows["destination"], list(self.paged)) & (rows["agent"] != rows["source"])
-        return np.where(paged, since_ns, barred_ns)
+        rows.columns["held_ns"] = np.where(paged, since_ns, barred_ns)
+        rows.columns["barred"] = (passed_ns >= rows["end_ns"]).astype(np.int64)
 
     def of_flows(self, rows: Rows) -> None:
         """A switch cannot see where its Packet-in is, so it waits once an answer is overdue."""
