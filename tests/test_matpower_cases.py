@@ -47,6 +47,27 @@ def test_the_tap_is_at_the_from_bus_and_half_the_charging_at_each_end(
     assert bus_voltages(run) == approx([1, far], abs=1e-9)
 
 
+@pytest.mark.parametrize("shift", [60, 90, 150, 180, -150, 330])
+@pytest.mark.parametrize("solved", [False, True])
+def test_a_large_shift_only_turns_the_far_side_which_then_stays_put(case, shift, solved):
+    """The second transformer is the first, a whole turn on."""
+    both = "; ".join(f"1 2 0.04 0.08 0 0 0 0 1 {x} 1 -360 360" for x in (shift, shift - 360))
+    plain = bus_voltages(emulate(case(TWO_BUSES)))[1]
+    text = TWO_BUSES.replace(BRANCH, both)
+    text = text.replace("0.3  0 0 1 1 0", f"0.3 0 0 1 1 {-shift * solved}")
+    run = emulate(case(text, inverters={"idle": {"bus": 2, "rating_mw": 1}}))
+    far = approx(plain * rect(1, radians(-shift)))
+    assert run.system.network.circuit.voltages[1] == far and bus_voltages(run)[1] == far
+    assert abs(plain) == approx(FAR_PU) and not run.events
+
+
+def test_a_generator_behind_a_large_shift_gives_only_what_its_bus_takes(case):
+    text = TWO_BUSES.replace("2  1  1", "2  2  1").replace(MAINS, f"{MAINS}; 2 1 0 9 -9 1 1 1 2 0")
+    text = text.replace(BRANCH, "1 2 0.02 0.04 0 0 0 0 1 150 1 -360 360")
+    run = emulate(case(text, generators="inverters"))
+    assert bus_voltages(run) == approx([1, rect(1, radians(-150))], abs=1e-9)
+
+
 def test_a_transformer_whose_status_is_0_is_open_until_it_is_closed(case):
     text = TWO_BUSES.replace(BRANCH, f"{BRANCH}; 1 2 0.02 0.04 0 0 0 0 1.0000001 0 0 -360 360")
     run = emulate(case(text, event(10, "restore", "trafo-0")))
@@ -95,9 +116,12 @@ def test_an_isolated_bus_is_left_out_and_one_that_is_cut_off_is_dead(case):
         + "define_constants; share = 0.5;\nmpc.bus(:, QD) = mpc.bus(:, PD) .* 0.3 * share;"
         + "mpc.bus(:, 3) = mpc.bus(:, 3) * cos(acos(share))",
         TWO_BUSES + "mpc.bus_name = {'a; 5% ] ...'; 'it''s'};\nmpc.gencost(:, 5) = rand(1)';",
+        TWO_BUSES + "disp('loaded'); fprintf('n=%d;\\n', size(mpc.bus, 1))\nformat long; clear x y",
+        TWO_BUSES.replace("mpc.baseMVA", "clear; clc; warning off\nmpc.baseMVA"),
+        TWO_BUSES.replace("0.02 0.04", "0.02 9") + "mpc.branch(:, [4 6]) = 0.04;",
         TWO_BUSES + "return\nmpc.baseMVA = 9;",
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_conversions_and_arithmetic_are_read(case, text):
     assert abs(bus_voltages(emulate(case(text)))) == approx([1, FAR_PU])
@@ -121,6 +145,11 @@ def test_conversions_and_arithmetic_are_read(case, text):
         "mpc.('baseMVA') = 2;",
         "if 0, mpc.baseMVA = 2; end",
         "load other.mat",
+        "clear mpc",
+        "clear all",
+        "clear m*",
+        "display_and_scale",
+        "k = 2; clear k; mpc.bus(:, 3) = mpc.bus(:, 3) * k;",
     ],
 )
 def test_other_code_is_refused_and_never_skipped(case, code):
@@ -141,6 +170,7 @@ def test_other_code_is_refused_and_never_skipped(case, code):
         ("mpc = two", "[baseMVA, bus] = two", "does not return one struct"),
         ("mpc.gen", "mpc.dcline = [1 2 1 5 5];\nmpc.gen", "DC lines in service"),
         ("1  0.3", "9  3", "does not converge"),
+        ("0.3  0 0 1 1 0", "0.3 0 0 1 0.04 -45", "load at bus 2 at 0.048 pu, .* collapsed"),
     ],
 )
 def test_a_case_that_cannot_be_used_is_refused_for_its_reason(case, old, new, words):

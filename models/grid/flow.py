@@ -1,8 +1,10 @@
 """The first power flow, by Newton's method in polar form."""
 
+from typing import Any
+
 import numpy as np
 
-from gridtick.models.grid.network import Circuit, Flags, Phasors
+from gridtick.models.grid.network import Circuit, Flags, Floats, Indices, Phasors
 from gridtick.models.grid.topology import connected_parts
 
 _MOST_ITERATIONS = 50
@@ -18,13 +20,18 @@ class NoFlowError(ValueError):
         )
 
 
-def solve(circuit: Circuit, fed: Phasors, holds: Flags, slack: Flags) -> tuple[Phasors, Phasors]:
+def solve(
+    circuit: Circuit, fed: Phasors, holds: Flags, slack: Flags, shifts: Floats | None = None
+) -> tuple[Phasors, Phasors]:
     """Each node's voltage, and the power that it takes beyond what it is `fed`.
 
     The circuit's voltages are the first guess. A node that `holds` keeps the size of its own, a
     `slack` node keeps its angle too, and one that is joined to no such node is dead.
+
+    Given each branch's phase shift in radians, it starts from the angles that those make with no
+    load, if they fit better. From a guess that ignores a large shift, it may find a false solution.
     """
-    from scipy.sparse import block_array, csr_array, diags_array
+    from scipy.sparse import block_array, diags_array
     from scipy.sparse.linalg import splu
 
     nodes, ends = len(fed), circuit.ends[circuit.closed]
@@ -32,20 +39,29 @@ def solve(circuit: Circuit, fed: Phasors, holds: Flags, slack: Flags) -> tuple[P
     np.add.at(shunts, circuit.ends, circuit.stubs)
     np.add.at(parts, circuit.load_nodes, circuit.load_parts.T)
     power, current, impedance = parts.T
-    places = ends[:, [0, 0, 1, 1]].ravel(), ends[:, [0, 1, 0, 1]].ravel()
-    branches = csr_array((circuit.admittances[circuit.closed].ravel(), places), (nodes, nodes))
-    matrix = branches + diags_array(shunts)
+    matrix = _nodal(circuit, circuit.admittances) + diags_array(shunts)
     islands = connected_parts(nodes, ends)
     live = np.isin(islands, islands[slack])
     sizes, angles = abs(circuit.voltages) * live, np.angle(circuit.voltages)
     turning = np.flatnonzero(live & ~slack)
     rising = np.flatnonzero(live & ~slack & ~holds)
+
+    def lacking_at(voltages: Phasors) -> Phasors:
+        drawn = power + sizes * (current + sizes * impedance)
+        lacking: Phasors = voltages * (matrix @ voltages).conj() + drawn - fed
+        return lacking
+
+    def misfit(angles: Floats) -> float:
+        lacking = lacking_at(sizes * np.exp(1j * angles))
+        return float(abs(lacking.real[turning]).sum() + abs(lacking.imag[rising]).sum())
+
     settled = not len(turning)
+    if shifts is not None and not settled:
+        angles = min(angles, _unloaded_angles(circuit, shifts, turning), key=misfit)
     for _ in range(_MOST_ITERATIONS):
         units = np.exp(1j * angles)
         voltages = sizes * units
-        currents = matrix @ voltages
-        lacking = voltages * currents.conj() + power + sizes * (current + sizes * impedance) - fed
+        currents, lacking = matrix @ voltages, lacking_at(voltages)
         if settled:
             return voltages, lacking
         own = diags_array(voltages)
@@ -62,3 +78,29 @@ def solve(circuit: Circuit, fed: Phasors, holds: Flags, slack: Flags) -> tuple[P
         sizes[rising] -= step[len(turning) :]
         settled = abs(step).max() < _SETTLED
     raise NoFlowError
+
+
+def _nodal(circuit: Circuit, admittances: Phasors) -> Any:
+    """The sparse matrix of the closed branches, given four admittances for each branch."""
+    from scipy.sparse import csr_array
+
+    nodes, ends = len(circuit.voltages), circuit.ends[circuit.closed]
+    places = ends[:, [0, 0, 1, 1]].ravel(), ends[:, [0, 1, 0, 1]].ravel()
+    return csr_array((admittances[circuit.closed].ravel(), places), (nodes, nodes))
+
+
+def _unloaded_angles(circuit: Circuit, shifts: Floats, turning: Indices) -> Floats:
+    """As if each branch were its shift and a resistance. Only the `turning` nodes move.
+
+    A DC flow would not do: it takes shifts of -30° and 330° side by side to disagree.
+    """
+    from scipy.sparse.linalg import spsolve
+
+    turns, ones = np.exp(1j * shifts), np.ones(len(shifts))
+    weights: Any = abs(circuit.admittances[:, 1:2])
+    rows = _nodal(circuit, weights * np.column_stack([ones, -turns, -turns.conj(), ones]))[turning]
+    units = np.exp(1j * np.angle(circuit.voltages))
+    units[turning] = 0
+    units[turning] = spsolve(rows[:, turning], -(rows @ units))
+    angles: Floats = np.angle(units)
+    return angles

@@ -1,8 +1,8 @@
 """Reads the tables of a MATPOWER case from a .m or a .mat file. Complaints are ValueErrors.
 
 A .m file is a program, and is never run. Its statements are matched against the few forms that case
-files use: tables, arithmetic on numbers, and scaling whole columns. Any other is refused, unless it
-only assigns to something that a power flow does not read.
+files use: tables, arithmetic on numbers, and setting or scaling whole columns. Any other is
+refused, unless it only prints, or assigns to something that a power flow does not read.
 """
 
 import ast
@@ -41,6 +41,12 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 _LONGEST_FORMULA = 300  # characters
 #: Text in quotes, a comment, or a line's continuation. After a value, a quote transposes it.
 _NOT_CODE = re.compile(r"""((?<![\w\])}.'])'[^'\n]*(?:''[^'\n]*)*'|"[^"\n]*")|[%#].*|\.\.\..*\n?""")
+#: A call, or a command with plain words, that changes no variable.
+_HARMLESS = re.compile(
+    r"(?:disp|display|fprintf|printf|puts|warning|format|more|clc|close|tic|toc|pause|drawnow)"
+    r"(?:\s*\(.*\)|(?:[ \t]+[\w:']+)*)",
+    re.DOTALL,
+)
 _CELLS = re.compile(r"@\.(\w+) ?\( ?(:|\w+) ?, ?(\w+|\[[\w ,]*\]) ?\)")
 
 
@@ -117,6 +123,11 @@ class _Reader:
             ) from None
 
     def _read(self, statement: str) -> None:
+        if _HARMLESS.fullmatch(statement):
+            return
+        if cleared := re.fullmatch(r"clear(?:vars)?((?:[ \t][\w \t]*)?)", statement):
+            self._clear(cleared[1].split())
+            return
         target, equals, value = (x.strip() for x in statement.partition("="))
         target = self._marked(target)
         field = found[1] if (found := re.match(r"@\.(\w+)", target)) else None
@@ -137,10 +148,18 @@ class _Reader:
             self.case["baseMVA"] = self._number(value)
         elif field in _TABLES and target == f"@.{field}":
             self.case[field] = self._table(field, value)
+        elif field in _TABLES and self.name not in value:
+            self._fill(target, self._number(value))
         elif field in _TABLES:
             self._scale(target, self._marked(value))
         elif field in (None, "baseMVA"):
             raise _UnknownError
+
+    def _clear(self, names: list[str]) -> None:
+        if self.case and (not names or {self.name, "all", "variables", "classes"} & {*names}):
+            raise _UnknownError
+        for name in names:
+            self.numbers.pop(name, None)
 
     def _marked(self, code: str) -> str:
         """With single spaces, and `@` for the struct's name."""
@@ -169,6 +188,14 @@ class _Reader:
             except _UnknownError:
                 words = f"row {row} of mpc.{field} has `{_short(text)}`, which is not a number"
                 raise ValueError(words) from None
+
+    def _fill(self, target: str, number: float) -> None:
+        """Whole columns become one number, as when every line is given a rating."""
+        to = _CELLS.fullmatch(target)
+        if not (to and to[2] == ":"):
+            raise _UnknownError
+        table = self.case.get(to[1], np.zeros((0, 0)))
+        table[:, self._places(to[3], table.shape[1])] = number
 
     def _scale(self, target: str, value: str) -> None:
         """Columns become columns times a number, as when ohms or kW are converted."""

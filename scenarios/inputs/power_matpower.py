@@ -83,9 +83,9 @@ class Case:
         }
 
     def solve(self, changes: Changes) -> Flow:
-        bus, nodes, held = self.bus, self.nodes, self.contents
-        poles = {branch: pole for pole, branch in enumerate(held.branches)}
-        ends = np.array([[nodes[x] for x in each] for each in held.branches.values()], np.intp)
+        bus, nodes, contents = self.bus, self.nodes, self.contents
+        poles = {branch: pole for pole, branch in enumerate(contents.branches)}
+        ends = np.array([[nodes[x] for x in each] for each in contents.branches.values()], np.intp)
         ends, closed = ends.reshape(-1, 2), self.branch["status"] != 0
         for branch, wanted in changes.branches:
             closed[poles[branch]] = closed[poles[branch]] if wanted is None else wanted
@@ -105,15 +105,16 @@ class Case:
             admittances=_admittances(self.branch) * self.base_mva,
             closed=closed,
             stubs=np.zeros(ends.shape, complex),
-            load_nodes=np.array([nodes[x] for x in held.load_buses.values()], np.intp),
+            load_nodes=np.array([nodes[x] for x in contents.load_buses.values()], np.intp),
             load_parts=load_parts,
             load_mw=load_parts[0].real,
         )
         # A held bus's reactive power is a result, so what the file has for it is not read.
         gens = {x: gen._replace(power=complex(gen.power.real)) for x, gen in self.gens.items()}
-        sgens = {index: x.power for index, x in held.sgens.items()} | dict(changes.sgens)
+        sgens = {index: x.power for index, x in contents.sgens.items()} | dict(changes.sgens)
         roles: dict[int, Role] = dict.fromkeys(gens, "holds")
-        return power_parts.balanced(Flow(circuit, nodes, poles, gens, sgens), roles, changes, held)
+        guess, shifts = Flow(circuit, nodes, poles, gens, sgens), np.radians(self.branch["angle"])
+        return power_parts.balanced(guess, roles, changes, contents, shifts)
 
 
 def _admittances(branch: _Table) -> Phasors:

@@ -60,17 +60,17 @@ class Net:
     def solve(self, changes: Changes) -> Flow:
         import pandapower
 
-        net, held = deepcopy(self.net), self.contents
+        net, contents = deepcopy(self.net), self.contents
         net.user_pf_options = {key: x for key, x in net.user_pf_options.items() if key in _OPTIONS}
         try:
-            rows = _change(net, changes, held)
+            rows = _change(net, changes, contents)
             # Beside a switch's tiny impedance, rounding is more than its usual tolerance.
             pandapower.runpp(net, numba=False, max_iteration=50, tolerance_mva=1e-6)
         except pandapower.LoadflowNotConverged:
             raise NoFlowError from None
         except Exception as error:  # such as a line with no impedance
             raise ValueError(f"pandapower cannot solve its power flow: {error}") from None
-        return power_parts.balanced(*_guess(net, held, rows, changes), changes, held)
+        return power_parts.balanced(*_guess(net, contents, rows, changes), changes, contents)
 
 
 def named(name: str) -> Net:
@@ -166,7 +166,7 @@ def _contents(net: Any) -> Contents:
     return Contents(buses, loads, sgens, _in_service(net, "gen").index.tolist(), branches)
 
 
-def _change(net: Any, changes: Changes, held: Contents) -> dict[Branch, Branch]:
+def _change(net: Any, changes: Changes, contents: Contents) -> dict[Branch, Branch]:
     """Returns the table and the row of each branch that can be switched."""
     import pandapower
 
@@ -179,10 +179,10 @@ def _change(net: Any, changes: Changes, held: Contents) -> dict[Branch, Branch]:
     if changes.added:
         buses, powers = zip(*changes.added, strict=True)
         pandapower.create_sgens(net, list(buses), np.real(powers), np.imag(powers))
-    rows = {branch: branch for branch in held.branches if branch[0] != SWITCH}
+    rows = {branch: branch for branch in contents.branches if branch[0] != SWITCH}
     for (kind, index), closed in changes.branches:
         if kind == SWITCH:
-            rows[kind, index] = "impedance", _part(net, index, closed)
+            rows[kind, index] = "impedance", _replace_switch(net, index, closed)
         elif closed is not None:
             net[kind].loc[index, "in_service"] = closed
             own = (net.switch.et == _SWITCHED[kind][0]) & (net.switch.element == index)
@@ -190,8 +190,11 @@ def _change(net: Any, changes: Changes, held: Contents) -> dict[Branch, Branch]:
     return rows
 
 
-def _part(net: Any, switch: int, closed: bool | None) -> int:
-    """pandapower makes one node of a closed switch's two buses, so an impedance takes its place."""
+def _replace_switch(net: Any, switch: int, closed: bool | None) -> int:
+    """Returns the index of the impedance that takes its place.
+
+    pandapower makes one node of a closed switch's two buses, which could then never open.
+    """
     import pandapower
 
     row = net.switch.loc[switch]
@@ -217,14 +220,14 @@ def _load_parts(loads: Any, voltage_dependent: bool) -> Phasors:
 
 
 def _guess(
-    net: Any, held: Contents, rows: dict[Branch, Branch], changes: Changes
+    net: Any, contents: Contents, rows: dict[Branch, Branch], changes: Changes
 ) -> tuple[Flow, dict[int, Role]]:
     """From the MATPOWER case that pandapower has solved, which has every element's admittances."""
     from pandapower.pypower import idx_brch, idx_bus
     from pandapower.pypower.makeYbus import branch_vectors
 
     case, lookups = net._ppc, net._pd2ppc_lookups
-    nodes = {bus: int(lookups["bus"][bus]) for bus in held.buses}
+    nodes = {bus: int(lookups["bus"][bus]) for bus in contents.buses}
     bus, branch = case["bus"], case["branch"].copy()
     phasors = bus[:, idx_bus.VM] * np.exp(1j * np.radians(bus[:, idx_bus.VA]))
     voltages = np.where(bus[:, idx_bus.BUS_TYPE] == idx_bus.NONE, 0, phasors)
@@ -240,7 +243,7 @@ def _guess(
     poles = {}
     for name, (kind, index) in rows.items():
         pole = poles[name] = lookups["branch"][kind][0] + net[kind].index.get_loc(index)
-        own = [nodes[each] for each in held.branches[name]]
+        own = [nodes[each] for each in contents.branches[name]]
         joined = ends[pole] == own  # pandapower moves an end whose switch is open to a new node
         if closed[pole] and not joined.all():
             y = admittances[pole]
@@ -248,8 +251,8 @@ def _guess(
             closed[pole] = False
         ends[pole] = own
 
-    loads = net.load.loc[list(held.load_buses)]
-    load_nodes = np.array([nodes[each] for each in held.load_buses.values()], np.intp)
+    loads = net.load.loc[list(contents.load_buses)]
+    load_nodes = np.array([nodes[each] for each in contents.load_buses.values()], np.intp)
     parts = _load_parts(loads, bool(net.user_pf_options.get("voltage_depend_loads", True)))
     circuit = Circuit(
         nominal_hz=float(net.f_hz),
@@ -265,12 +268,12 @@ def _guess(
         load_parts=parts,
         load_mw=parts.real.sum(axis=0),
     )
-    sgens = {index: x.power for index, x in held.sgens.items()} | dict(changes.sgens)
+    sgens = {index: x.power for index, x in contents.sgens.items()} | dict(changes.sgens)
     if net._options.get("enforce_p_lims") or net._options["enforce_q_lims"]:
-        for index in (x for x in sgens if voltages[nodes[held.sgens[x].bus]]):
+        for index in (x for x in sgens if voltages[nodes[contents.sgens[x].bus]]):
             sgens[index] = complex(*net.res_sgen.loc[index, ["p_mw", "q_mvar"]])
     gens, roles = {}, dict[int, Role]()
-    for row in net.gen.loc[held.gens].itertuples():
+    for row in net.gen.loc[contents.gens].itertuples():
         power_mw, reactive_mvar, size_pu = net.res_gen.loc[row.Index, ["p_mw", "q_mvar", "vm_pu"]]
         # With a limit that is infinite, pandapower cannot share out a bus's reactive power.
         power = complex(power_mw, np.nan_to_num(reactive_mvar))

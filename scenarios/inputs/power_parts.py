@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from gridtick.models.grid import flow, loads
-from gridtick.models.grid.network import Circuit
+from gridtick.models.grid.network import Circuit, Floats
 
 MOST_BUSES = 10_000
 Branch = tuple[str, int]  # its kind, as pandapower names its table, and its index among those
@@ -72,11 +72,17 @@ def rating_mw(*stated: float | None, least_mw: float = 0) -> float:
     return max(float(next((x for x in stated if x and 0 < x < 1e6), 0)), least_mw)
 
 
-def balanced(guess: Flow, roles: Mapping[int, Role], changes: Changes, held: Contents) -> Flow:
+def balanced(
+    guess: Flow,
+    roles: Mapping[int, Role],
+    changes: Changes,
+    contents: Contents,
+    shifts: Floats | None = None,
+) -> Flow:
     """Solves a flow. Generators that hold one node share what it lacks, by their ratings."""
     circuit, nodes = guess.circuit, guess.nodes
     feeds = [(x.bus, x.power) for x in guess.gens.values()]
-    feeds += [(held.sgens[index].bus, power) for index, power in guess.sgens.items()]
+    feeds += [(contents.sgens[index].bus, power) for index, power in guess.sgens.items()]
     fed = np.zeros_like(circuit.voltages)
     for bus, power in (*feeds, *changes.added):
         fed[nodes[bus]] += power
@@ -89,7 +95,9 @@ def balanced(guess: Flow, roles: Mapping[int, Role], changes: Changes, held: Con
         slack_totals[nodes[guess.gens[index].bus]] += weight * (roles[index] == "slack")
     slack = slack_totals > 0
     slack[circuit.mains_nodes] = True
-    voltages, lacking = flow.solve(circuit, fed, totals > 0, slack)
+    voltages, lacking = flow.solve(circuit, fed, totals > 0, slack, shifts)
+    sizes_pu: Floats = np.abs(voltages[circuit.load_nodes])
+    _check_standing(circuit, sizes_pu, contents)
     lacking[circuit.mains_nodes] = 0  # the mains gives it
     gens = {}
     for index, gen in guess.gens.items():
@@ -99,6 +107,16 @@ def balanced(guess: Flow, roles: Mapping[int, Role], changes: Changes, held: Con
         if roles[index] == "slack":
             power += lacking[node].real * weights[index] / slack_totals[node]
         gens[index] = Feed(gen.bus, complex(power), float(max(gen.rating_mw, abs(power), 1e-3)))
-    sizes_pu = abs(voltages[circuit.load_nodes])
     drawn_mw = loads.drawn(circuit.load_parts.real, np.where(sizes_pu > 0, sizes_pu, 1))
     return guess._replace(circuit=replace(circuit, voltages=voltages, load_mw=drawn_mw), gens=gens)
+
+
+def _check_standing(circuit: Circuit, sizes_pu: Floats, contents: Contents) -> None:
+    """In a collapse every load is an impedance, so a flow with any other is no steady state."""
+    fallen = (sizes_pu > 0) & (sizes_pu < loads.COLLAPSE_PU) & circuit.load_parts[:2].any(axis=0)
+    for place in np.flatnonzero(fallen):
+        raise ValueError(
+            f"its power flow leaves the load at bus {[*contents.load_buses.values()][place]} at "
+            f"{sizes_pu[place]:.3f} pu, and under {loads.COLLAPSE_PU} pu a grid has collapsed; "
+            "try a lower `load_scale`, or see to the network's taps and starting voltages"
+        )
