@@ -9,7 +9,7 @@ from gridtick.actors import metrics
 from gridtick.actors.kernel.agent import Agent
 from gridtick.actors.kernel.context import Context, Link
 from gridtick.actors.kernel.records import Metric, Outcome
-from gridtick.models.units import SECOND
+from gridtick.models.sdn.routing import sending_ns
 from gridtick.protocol.codec import NO_CAUSE
 from gridtick.protocol.packets import Frame, Packet
 from gridtick.protocol.stamps import WireParts, stamp
@@ -77,7 +77,7 @@ class Egress:
             self.unbroken_from_ns = now
         self.sending, self.cause, self.began_ns = packet, cause, now
         self.counted_ns, self.counted_bits = now, 0
-        self.done_ns = now - -8 * packet.bytes * SECOND // self.rate_bps
+        self.done_ns = now + sending_ns(packet.bytes, self.rate_bps)
         self.context.set_timer(self.done_ns, "transmitted", self)
 
     def count_until(self, now: int) -> None:

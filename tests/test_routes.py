@@ -29,7 +29,7 @@ def between(tmp_path, links, size=125, events=None, preinstalled=True, **sdn):
 
 
 def delays_ns(scenario, from_ms=200):
-    packets = run_inline(scenario).packets.filter(pl.col("born_ns") >= from_ms * MS)
+    packets = run_inline(scenario).packets.filter(pl.col("born_ns") >= from_ms * MS, group="a")
     return set(packets["delay_ns"])
 
 
@@ -45,6 +45,33 @@ SLOW_OR_ROUND = [((0, 1), 1, 0.064), ((0, 2), 0.6, 1000), ((2, 1), 0.6, 1000)]
 def test_a_near_but_slow_link_is_passed_over(tmp_path, preinstalled):
     scenario = between(tmp_path, SLOW_OR_ROUND, preinstalled=preinstalled)
     assert delays_ns(scenario) == {EDGES_NS + 2 * 601 * US} == {floor_ns(scenario)}
+
+
+#: The way round costs 1 ms more and 0.016 µs a byte; the direct link 4 µs a byte. So 251 bytes tie.
+NEAR_OR_FAST = [((0, 1), 1, 2), ((0, 2), 1, 1000), ((2, 1), 1, 1000)]
+
+
+@pytest.mark.parametrize(("size", "core_us"), [(125, 1000 + 500), (1250, 2 * 1010)])
+def test_the_route_suits_the_size_of_the_packets(tmp_path, size, core_us):
+    assert delays_ns(between(tmp_path, NEAR_OR_FAST, size)) == {EDGES_NS + core_us * US}
+
+
+@pytest.mark.parametrize(
+    ("other", "event", "mean"),
+    [
+        (device(1, periodic("200 ms", 625)), None, (4 * 125 + 625) / 5),
+        (device(1, periodic("50 ms", 625), count=3), None, (125 + 3 * 625) / 4),
+        (device(1, periodic("50 ms", 25), reply_bytes=900), None, (125 + 25 + 900) / 3),
+        (None, {"do": "burst", "packets": 30, "bytes": 25}, (125 + 3 * 25) / 4),
+        (None, {"do": "change", "traffic": periodic("10 ms", 35)}, (8 * 125 + 10 * 35) / 18),
+    ],
+)
+def test_that_size_is_the_mean_of_all_that_are_offered(tmp_path, other, event, mean):
+    events = {"e": {"at": "400 ms", "target": "a", **event}} if event else {}
+    scenario = between(tmp_path, NEAR_OR_FAST[:1], events=events)
+    scenario["sdn"]["devices"] |= {"b": other} if other else {}
+    (cable,) = next(iter(build(load(scenario, None)).sdn.routes.cables.values())).values()
+    assert cable.cost_ns == MS + 4 * US * mean
 
 
 def test_of_parallel_links_the_one_that_delivers_first_is_used(tmp_path):
@@ -63,8 +90,10 @@ def test_a_way_round_a_failure_passes_over_a_slow_link_too(tmp_path, backup_path
 
 def test_the_least_delay_allows_for_a_way_round_that_is_quicker_for_a_small_packet(tmp_path):
     links = [((0, 1), 5, 1000), ((0, 2), 1, 2), ((2, 1), 1, 2)]
-    assert floor_ns(between(tmp_path, links)) == EDGES_NS + 5001 * US
-    failing = between(tmp_path, links, events={"cut": cut("10 ms", 0, 1)})
+    whole, failing = (between(tmp_path, links, events=x) for x in ({}, {"cut": cut("10 ms", 0, 1)}))
+    for scenario in whole, failing:  # routes are chosen for these, which cross no link
+        scenario["sdn"]["devices"]["large"] = device(1, periodic("10 ms", 1500))
+    assert floor_ns(whole) == EDGES_NS + 5001 * US
     assert delays_ns(failing) == {EDGES_NS + 2 * 1500 * US} == {floor_ns(failing)}
 
 

@@ -13,8 +13,6 @@ from gridtick.models.units import NEVER, SECOND
 Port = tuple[int, int]  # (switch, its port's number)
 _Trees = dict[tuple[int, frozenset[Port]], "array[int]"]  # by home, and the dead ports
 NONE_DOWN: frozenset[Port] = frozenset()
-#: Our assumption: a route serves packets of every size, and is chosen for Ethernet's largest.
-ROUTED_BYTES = 1500
 _KEPT_PORTS = 1 << 25  # in the remembered trees of each kind, of 4 bytes each
 _KEPT_TREES = 1 << 16
 

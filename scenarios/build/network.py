@@ -60,7 +60,7 @@ def outline_of(scenario: Scenario) -> Outline:
     for id in receivers:
         net.site_of[id].receivers.add(id)
     outline = Outline(plan, net)
-    sdn = plan.sdn = build_sdn(plan, scenario.sdn) if scenario.sdn else None
+    sdn = plan.sdn = build_sdn(plan, scenario.sdn, streams) if scenario.sdn else None
     centre = None
     if sdn or receivers or any(x.on == CENTRE for own in instances.of.values() for x in own):
         centre = plan.add(ControlCentre(plan.context("centre")), Affinity(SDN, None, 500))

@@ -1,6 +1,7 @@
 """What a scenario's senders will offer, worked out from its tables without drawing a packet."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gridtick.models.errors import InputError
 from gridtick.models.units import MS, SECOND, format_time
 from gridtick.scenarios.build.senders import BURST_BYTES, Offer, events_for
 from gridtick.scenarios.inputs import captures
+from gridtick.scenarios.plugins import classes
 from gridtick.scenarios.schema import traffic
 from gridtick.scenarios.schema.tables import Event, Scenario
 from gridtick.scenarios.schema.traffic import Capture, TrafficTable
@@ -18,6 +20,8 @@ from gridtick.scenarios.schema.traffic import Capture, TrafficTable
 AT_ONCE_NS = 10 * MS
 MOST_AT_ONCE = 2_000_000
 MOST_AT_ONCE_BY_RADIO = 100_000_000  # what a device's queue has no room for only costs time
+#: Our assumption, where only applications send: their messages are small, as a grid's are.
+UNKNOWN_BYTES = 100
 
 
 def least_bytes(scenario: Scenario, name: str) -> int:
@@ -39,6 +43,38 @@ def _least_bytes(table: TrafficTable) -> int:
     if table.model in traffic.MODELS and getattr(table, "sizes", "fixed") == "fixed":
         return traffic.usual_bytes(traffic.recipe(table))
     return 1
+
+
+def mean_bytes(scenario: Scenario, offers: Iterable[Offer]) -> int:
+    """The mean size of all the packets that the run is expected to offer."""
+    packets = total_bytes = 0.0
+    for offer in (each for each in offers if each.senders):
+        copies = sum(len(receivers) for _, receivers in offer.senders)
+        for count, size in _expected(scenario, offer):
+            packets += copies * count
+            total_bytes += copies * count * (offer.answers or size)
+    return round(total_bytes / packets) if packets else UNKNOWN_BYTES
+
+
+def _expected(scenario: Scenario, offer: Offer) -> Iterator[tuple[float, float]]:
+    """How many packets one sender offers, and their size, for each model and each burst."""
+    name = offer.name.removesuffix("-reply") if offer.answers else offer.name
+    events = _events_by_key(scenario, name)
+    for _, table, start_ns, stop_ns in _phases(scenario, offer, events):
+        with classes.blamed(traffic.model_of(table)):
+            count = traffic.packets_per_second(table) * (stop_ns - start_ns) / SECOND
+            if isinstance(table, Capture):
+                sizes = captures.read(table.file, table.source).sizes
+                count, size = count if table.loop else min(count, len(sizes)), float(sizes.mean())
+            else:
+                stated = getattr(table, "bytes", 0) if table.model in traffic.MODELS else 0
+                size = stated or traffic.usual_bytes(traffic.recipe(table))
+        if size > 0:
+            yield count or 1, size  # a model that states no rate may send only once
+    for event in events.values():
+        if event.do == "burst" and event.at < scenario.duration:
+            in_time = (scenario.duration - event.at) / event.gap if event.gap else inf
+            yield min(event.packets or 1, max(in_time, 1)), event.bytes or BURST_BYTES
 
 
 class _Spell(NamedTuple):
@@ -78,18 +114,26 @@ def _bursts(events: Mapping[str, Event], copies: int) -> Iterator[_Spell]:
             yield _Spell(f"{key}.packets", event.at, stop_ns, copies * at_once)
 
 
-def _steady(
-    scenario: Scenario, offer: Offer, events: Mapping[str, Event], copies: int
-) -> Iterator[_Spell]:
+def _phases(
+    scenario: Scenario, offer: Offer, events: Mapping[str, Event]
+) -> Iterator[tuple[str, TrafficTable, int, int]]:
+    """Each model that holds for some of the run, with its key, its start and its stop."""
     name = offer.name
     own_key = scenario.key_of(name) if name in scenario.groups else f"centre.commands.{name}"
     changes = [(own_key, 0, offer.table.traffic)]
     changes += [(key, event.at, event.traffic) for key, event in events.items() if event.traffic]
     stops_ns = [*(at_ns for _, at_ns, _ in changes[1:]), scenario.duration]
     for (key, at_ns, table), stop_ns in zip(changes, stops_ns, strict=True):
+        if at_ns < min(stop_ns, scenario.duration):
+            yield key, table, at_ns, min(stop_ns, scenario.duration)
+
+
+def _steady(
+    scenario: Scenario, offer: Offer, events: Mapping[str, Event], copies: int
+) -> Iterator[_Spell]:
+    for key, table, at_ns, stop_ns in _phases(scenario, offer, events):
         span_ns = min(AT_ONCE_NS, stop_ns - at_ns)
-        if span_ns > 0:
-            yield _Spell(f"{key}.traffic", at_ns, stop_ns, copies * _at_once(table, span_ns))
+        yield _Spell(f"{key}.traffic", at_ns, stop_ns, copies * _at_once(table, span_ns))
 
 
 def _at_once(table: TrafficTable, span_ns: int) -> float:

@@ -23,12 +23,13 @@ from gridtick.models.errors import InputError
 from gridtick.models.random import scalar_stream
 from gridtick.models.sdn.balancers import BALANCERS
 from gridtick.models.sdn.balancing import Balancer, Load
-from gridtick.models.sdn.routing import ROUTED_BYTES, Cable, Routes, sending_ns
+from gridtick.models.sdn.routing import Cable, Routes, sending_ns
 from gridtick.models.units import MS
 from gridtick.protocol.openflow.relayed import RELAYED
 from gridtick.protocol.standby import STANDBY_MESSAGES
-from gridtick.scenarios.build import rates
+from gridtick.scenarios.build import offered, rates
 from gridtick.scenarios.build.plan import Plan, check_state
+from gridtick.scenarios.build.senders import Offer
 from gridtick.scenarios.build.wired import Placed, SdnNetwork, place, topology_of
 from gridtick.scenarios.inputs.topology import Topology
 from gridtick.scenarios.plugins import classes
@@ -39,7 +40,7 @@ MIND_NS = MS // 2  # our assumption: between a switch and the mind
 _WITH_SDN = Affinity(SDN, None, 500)
 
 
-def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
+def build_sdn(plan: Plan, sdn: Sdn, offers: list[Offer]) -> SdnNetwork:
     graph = topology_of(sdn)
     placed = place(sdn, graph, plan.scenario.radio is not None)
     plan.notes += graph.notes
@@ -51,6 +52,8 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
     ]
     cables: list[Cable] = []
     plan.notes += _speed_notes(sdn, graph)
+    has_rates = graph.rates_bps or sdn.link_mbps
+    routed_bytes = offered.mean_bytes(plan.scenario, offers) if has_rates else 0
     for number, (first, second, latency_ns) in enumerate(graph.edges):
         one, other = switches[first], switches[second]
         plan.cables.append((one.name, other.name))
@@ -59,7 +62,7 @@ def build_sdn(plan: Plan, sdn: Sdn) -> SdnNetwork:
         rate_bps = graph.rates_bps.get(number) or rates.in_bps(sdn.link_mbps)
         for switch, (_, port) in ((one, here), (other, there)):
             rates.limit(plan, switch, switch.ports[port], rates.core_buffer(sdn), rate_bps)
-        cost_ns = one.ports[here[1]].link.latency_ns + sending_ns(ROUTED_BYTES, rate_bps)
+        cost_ns = one.ports[here[1]].link.latency_ns + sending_ns(routed_bytes, rate_bps)
         cables += [Cable(*here, *there, cost_ns), Cable(*there, *here, cost_ns)]
     routes = Routes((switch.id for switch in switches), cables)
     # Control messages have a network of their own, which in a topology is as long as its paths.
