@@ -7,7 +7,17 @@ from typing import Any
 
 MOST_PARTS = 32  # of one key; tomllib takes memory with their square
 _PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+[']"""
-_LONG_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_PART})[ \t]*+){{{MOST_PARTS}}}")
+#: Comments and strings are matched so that their dots are passed over. One may be left open.
+_NO_KEYS = (
+    r"#.*",
+    r'"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}',
+    r"'''(?:[^']|'(?!''))*+'{0,5}",
+    r'"(?:[^"\\\n]|\\.)*+"?',
+    r"'[^'\n]*+'?",
+)
+_LONG_KEY = re.compile(
+    rf"(?P<key>(?:\.[ \t]*+(?:{_PART})[ \t]*+){{{MOST_PARTS}}})|{'|'.join(_NO_KEYS)}"
+)
 
 
 class LongKey(ValueError):
@@ -16,7 +26,7 @@ class LongKey(ValueError):
 
 def parse_toml(text: str) -> dict[str, Any]:
     """Raises ValueError."""
-    if found := _LONG_KEY.search(text):
+    for found in (each for each in _LONG_KEY.finditer(text) if each["key"]):
         start = text[text.rfind("\n", 0, found.start()) + 1 : found.end()][:40]
         raise LongKey(f"a key is past the limit of {MOST_PARTS} dotted parts: {start!r}...")
     return tomllib.loads(text)

@@ -4,6 +4,7 @@ import pytest
 
 import gridtick
 from gridtick.cli.common import settings_of
+from gridtick.scenarios.dotted import parse_toml
 from gridtick.scenarios.schema import loading
 from gridtick.studies import plotting
 
@@ -49,6 +50,14 @@ def test_so_is_one_that_is_set(form):
     with pytest.raises(gridtick.InputError, match="past the limit of 32") as refusal:
         loaded(form.format("a." * 2000 + "a"))
     assert len(str(refusal.value)) < 200
+
+
+@pytest.mark.parametrize("form", ["a = 1 # {}", 'a = "\\"{}"', "a = '{}'", 'a = """"\n{}""""'])
+def test_dots_in_a_comment_or_a_string_are_no_key_and_hide_none(form):
+    dots = "1." * 40 + "1"
+    assert [*parse_toml(form.format(dots))] == ["a"]
+    with pytest.raises(ValueError, match="past the limit of 32"):
+        parse_toml(f"{form.format('#')}\n{dots} = 1")
 
 
 def test_short_keys_that_nest_very_deep_are_refused():
