@@ -1,7 +1,10 @@
 """The errors that gridtick raises on purpose."""
 
-#: What users' code can fail with. Its `sys.exit()` would otherwise end a run as if all were well.
-USERS_FAULTS = (Exception, SystemExit)
+from asyncio import CancelledError
+
+#: What users' code can fail with. Its `sys.exit()` would otherwise end a run as if all were well,
+#: and a cancelled task as if by Ctrl-C.
+USERS_FAULTS = (Exception, SystemExit, CancelledError)
 
 
 class InputError(Exception):

@@ -10,10 +10,9 @@ from support import run_inline
 import gridtick
 from gridtick.inspecting.log import in_words
 from gridtick.running import driver
-from gridtick.running.preflight import check_start, checked_plan
-from gridtick.scenarios.schema.loading import load
 
-HEAD = "import gridtick, sys, threading, numpy as np\nclass Note(gridtick.Message):\n    n: int\n"
+HEAD = "import asyncio, dataclasses, gridtick, sys, threading, numpy as np\n"
+HEAD += "class Note(gridtick.Message):\n    n: int\n"
 RADIO = {"base": "dmq-paper", "duration": "20 ms", "radio": {"small_cells": 1}}
 WIRED = {"at": "switch-0", "traffic": {"model": "mine.py:Mine"}}
 USES = {
@@ -110,19 +109,19 @@ def test_an_agent_that_cannot_be_saved_fails_a_large_run_as_it_starts(monkeypatc
         run_inline(using(*UNSAVED[0]))
 
 
-@pytest.mark.parametrize(("base", "body"), UNSAVED)
-def test_check_finds_state_that_cannot_be_saved(base, body):
-    with pytest.raises(gridtick.InputError, match="cannot be saved"):
-        check_start(checked_plan(load(using(base, body))))
+@pytest.mark.slow
+def test_check_starts_no_agent_and_so_leaves_its_files_alone(cli):
+    using("Agent", "def on_start(self, now): open('mine.csv', 'w').close()")
+    Path("mine.csv").write_text("yesterday's results")
+    Path("s.toml").write_text('duration = "1 s"\nagents.a.model = "mine.py:Mine"')
+    assert cli("check", "s.toml").returncode == 0
+    assert Path("mine.csv").read_text() == "yesterday's results"
 
 
 @pytest.mark.slow
-def test_the_command_and_a_host_name_the_agent_that_cannot_be_saved(shared_ray, cli):
+def test_a_host_names_the_agent_that_cannot_be_saved(shared_ray):
     with pytest.raises(gridtick.RunError, match=r"a at .*cannot be saved"):
         gridtick.run(using(*UNSAVED[0]))
-    Path("s.toml").write_text('duration = "1 s"\nagents.a.model = "mine.py:Mine"')
-    done = cli("check", "s.toml")
-    assert (done.returncode, done.stdout) == (2, "") and "a at 0" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -163,6 +162,10 @@ def test_the_log_has_a_value_as_it_was_at_the_call():
         ("{1: 'number', '1': 'text'}", {"1": "number", "1_": "text"}),
         ("(np.nan, np.float32('inf'), np.array([[np.nan, 2]]))", [None, None, [[None, 2]]]),
         ("{'c', 'a', 'b'}", ["a", "b", "c"]),
+        ("dataclasses.make_dataclass('D', ['s'])({*'dcab'})", "D(s=['a', 'b', 'c', 'd'])"),
+        ("type('P', (), {})()", "<P object>"),
+        ("dataclasses.field", "<function field>"),
+        ("(x := [1], x.append(x))[0]", [1, "..."]),
         (
             "[np.bool_(1), np.str_('a'), b'\\x01', 1j, Note(2)]",
             [True, "a", "01", "1j", "Note(n=2)"],
@@ -177,6 +180,17 @@ def test_a_field_cannot_hide_or_be_hidden_by_the_lines_own():
     assert logged("self.log(7, agent='b', time_ns=1)") == {
         "time_ns": 0, "agent": "a", "event": "7", "agent_": "b", "time_ns_": 1,
     }  # fmt: skip
+
+
+def test_a_field_may_be_called_event():
+    assert logged("self.log('x', event='trip')").items() >= {("event", "x"), ("event_", "trip")}
+    assert logged("self.log(event='trip')") == {"time_ns": 0, "agent": "a", "event": "trip"}
+
+
+def test_a_cancelled_task_fails_the_run_and_is_no_interruption():
+    with pytest.raises(gridtick.RunError, match=r"(?s)a at 0.*CancelledError"):
+        run_inline(using("Agent", "def on_start(self, _): raise asyncio.CancelledError"), out="run")
+    assert gridtick.Result("run").summary["status"] == "failed"
 
 
 def test_a_printed_line_cannot_steer_the_terminal():

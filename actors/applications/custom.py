@@ -81,10 +81,13 @@ class Application:
     def wake(self, at_ns: int, data: object = None) -> None:
         self.__agent.wake(min(int(at_ns), NEVER), data)
 
-    def log(self, event: str, **fields: object) -> None:
+    def log(self, event: str | None = None, /, **fields: object) -> None:
         """Writes a line to the event log, with the fields as they are now."""
+        if event is None and "event" not in fields:
+            raise IllegalDecision("`log` needs the event's name as its first argument")
+        title = fields.pop("event") if event is None else event
         copies = ((name, as_json(value)) for name, value in fields.items())
-        self.__context.log(str(event), **as_object(copies, taken=("time_ns", "agent")))
+        self.__context.log(str(title), **as_object(copies, taken=("time_ns", "agent", "event")))
 
     def count(self, name: str, amount: int = 1) -> None:
         """Adds to a whole number that the summary gives under `counts`."""

@@ -20,6 +20,7 @@ from gridtick.actors.kernel.records import (
 from gridtick.models.errors import CausalityError
 from gridtick.models.random import scalar_stream
 from gridtick.models.units import format_time
+from gridtick.models.users import is_users
 from gridtick.protocol.codec import ID_SHIFT, Message, encode, fields_of, tag
 from gridtick.protocol.packets import Direct, Packet, each_copy
 
@@ -318,7 +319,7 @@ class Link:
         latency_ns: int = self.latency_ns
         if context.down:
             # A user's own message is traffic, and so is lost, like a failed device's packet.
-            if isinstance(message, Direct) or type(message).__module__.startswith("gridtick."):
+            if isinstance(message, Direct) or not is_users(type(message).__module__):
                 context.end_cargo(message, Outcome.AGENT_DOWN)
                 context._remarks = None
                 return

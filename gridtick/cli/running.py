@@ -128,9 +128,9 @@ def show(scenario: ScenarioName, sets: Sets = None) -> None:
 
 @app.command()
 def check(scenario: ScenarioName, sets: Sets = None) -> None:
-    """Checks a scenario and the start of your classes, and prints the least delay it allows."""
+    """Checks a scenario without running it, and prints the least delay it allows."""
     from gridtick.models.units import NEVER, format_time
-    from gridtick.running.preflight import check_start, checked_plan
+    from gridtick.running.preflight import checked_plan
     from gridtick.scenarios.build.floor import Floors
     from gridtick.scenarios.build.reach import unreachable
     from gridtick.scenarios.schema.loading import load
@@ -164,6 +164,5 @@ def check(scenario: ScenarioName, sets: Sets = None) -> None:
             if least_ns > floor.ready_ns:
                 late = f", and misses its {format_time(deadline_ns)}" * (deadline_ns < least_ns)
                 lines.append(f"  One that {case} takes at least {format_time(least_ns)}{late}.")
-    check_start(plan)
     for line in lines:
         console.print(line, soft_wrap=True)

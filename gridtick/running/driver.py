@@ -12,6 +12,7 @@ from gridtick.actors.hosting.engine import Engine, Epoch, InlineEngine, Job, rar
 from gridtick.actors.hosting.shares import NotLoaded, Restored
 from gridtick.models.errors import HostLost, InputError, RunError
 from gridtick.models.units import TTI_NS, format_time
+from gridtick.models.users import is_users
 from gridtick.recording.recorder import Recorder
 from gridtick.recording.recording import Recording
 from gridtick.recording.store import Store
@@ -21,8 +22,8 @@ from gridtick.running.checkpoints import Checkpoints, Saved
 from gridtick.running.federating.engine import FederatedEngine
 from gridtick.running.federating.federation import Federation
 from gridtick.running.options import Options, check_memory, local_cores
-from gridtick.running.preflight import must_save_users_state
 from gridtick.scenarios.build.outline import Outline
+from gridtick.scenarios.schema import loading
 
 RESTARTS = 3  # in a row, with no checkpoint in between
 _SMALL_AGENTS = 2_000  # up to this, a checkpoint takes so little that one is tried at once
@@ -174,8 +175,8 @@ class Driver:
             len(self.plan.affinities), max(1, engine.ray_actors - 1), self.options.realtime
         )
         # State that cannot be saved must fail the run at once, however quick the machine.
-        small = len(self.plan.affinities) <= _SMALL_AGENTS
-        at_once = small and must_save_users_state(self.plan.scenario)
+        named = loading.users_classes(loading.as_tree(self.plan.scenario))
+        at_once = len(self.plan.affinities) <= _SMALL_AGENTS and any(map(is_users, named))
         due_s = 0.0 if at_once else time.monotonic() + period_s
 
         def want_checkpoint() -> bool:

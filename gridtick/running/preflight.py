@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 
 from gridtick.actors.hosting import cluster
-from gridtick.actors.hosting.shares import save
-from gridtick.actors.kernel.loop import Kernel
-from gridtick.models.errors import InputError, RunError
 from gridtick.recording.summary import verdict
 from gridtick.recording.summary.statistics import Statistics
 from gridtick.running.options import Options, check_memory, local_cores
@@ -13,30 +10,12 @@ from gridtick.scenarios.build import learning
 from gridtick.scenarios.build.network import outline_of
 from gridtick.scenarios.build.outline import Outline
 from gridtick.scenarios.build.plan import Plan, blank_plan
-from gridtick.scenarios.schema import loading
 from gridtick.scenarios.schema.tables import Bound, Scenario
 
 
 def checked_plan(scenario: Scenario) -> Plan:
     """Finds everything that can be found wrong with a scenario without running it."""
     return _checked_outline(scenario).whole()
-
-
-def must_save_users_state(scenario: Scenario) -> bool:
-    """Whether a checkpoint would hold anything that a user's class has made."""
-    named = loading.users_classes(loading.as_tree(scenario))
-    return scenario.repeatable and not all(name.startswith("gridtick.") for name in named)
-
-
-def check_start(plan: Plan) -> None:
-    """Runs time 0, when users' classes make their state, and saves that. It uses the plan up."""
-    if must_save_users_state(plan.scenario):
-        kernel = Kernel(plan.world, {}, False)
-        try:
-            kernel.run(1)
-            save(kernel.world())
-        except RunError as error:
-            raise InputError(str(error)) from None
 
 
 def _checked_outline(scenario: Scenario) -> Outline:

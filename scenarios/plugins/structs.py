@@ -14,6 +14,8 @@ import cloudpickle
 import msgspec
 from msgspec import Struct
 
+from gridtick.models.users import is_users
+
 HOME = "gridtick_struct_"
 _CONFIG = ("tag", "tag_field", "array_like", "frozen", "eq", "order", "omit_defaults")
 _SOURCE = """\
@@ -30,7 +32,7 @@ def within(hint: Any, above: tuple[type, ...] = ()) -> list[type[Struct]]:
         if isinstance(hint, type) and _homeless(hint):  # msgspec hangs an unpicklable cache on it
             raise _needs_a_file(hint, "is in a message and is not a msgspec.Struct")
         return [struct for inner in get_args(hint) for struct in within(inner, above)]
-    if hint is Struct or hint.__module__.startswith("gridtick."):
+    if hint is Struct or not is_users(hint.__module__):
         return []
     if hint in above:
         if _homeless(hint):
