@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import gridtick
-from gridtick.studies import plotting
+from gridtick.studies import datafiles, plotting
 
 AGENT = """
 import gridtick, numpy as np, polars as pl
@@ -67,6 +67,49 @@ def test_a_new_file_in_a_folder_that_it_lists_is_a_change_and_its_output_is_none
     assert [sweep(1), sweep(2)] == [(1, 0), (0, 0)]
     Path("days/monday").touch()
     assert sweep(2) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "path"),
+    [
+        ("d/p.parquet", "Path(__file__).parent / 'd' / 'p.parquet'"),
+        ("day1/deep/p.parquet", "f'day{1}/' + 'DEEP'.lower() + '/p.parquet'"),
+        ("d/e/rate.parquet", "Path('d', 'e', f'{STEM}.parquet')"),
+        ("rate.parquet", "'%s.parquet' % STEM"),
+    ],
+)
+def test_a_file_that_polars_opens_by_a_computed_path_counts(file, path):
+    write(f"pl.read_parquet({path}).item()")
+    Path(file).parent.mkdir(parents=True, exist_ok=True)
+    found = []
+    for rate in (1, 1, 2):
+        pl.DataFrame({"x": [rate]}).write_parquet(file)
+        found.append(sweep(0))
+    assert found == [(1, 1), (0, 1), (1, 2)]
+
+
+def test_so_does_one_that_is_only_looked_for():
+    write("1 + Path('d', STEM + '.flag').exists()")
+    assert [sweep(0), sweep(0)] == [(1, 1), (0, 1)]
+    Path("d").mkdir()
+    Path("d/rate.flag").touch()
+    assert [sweep(0), sweep(0)] == [(1, 2), (0, 2)]
+    Path("d/rate.flag").unlink()
+    assert sweep(0) == (1, 1)
+
+
+def test_the_sweeps_own_files_and_other_points_outputs_are_no_change():
+    write("Path(f'{self.seed}.csv').write_text('x')", "UNUSED = 'out', 'results.csv', '.json'")
+    scenario = {"duration": "1 ms", "agents": {"a": {"model": "reader.py:Reader"}}}
+    runs = [gridtick.sweep(scenario, seeds=n, out="out", placement="inline").ran for n in (2, 2, 3)]
+    assert runs == [2, 0, 1]
+
+
+def test_a_large_file_is_known_without_being_read(monkeypatch):
+    monkeypatch.setattr(datafiles, "LARGEST_READ_BYTES", 0)
+    write(HERE)
+    assert [sweep(rate) for rate in (1, 22)] == [(1, 1), (1, 22)]
+    assert datafiles.digest("rate.txt").startswith("2 bytes")
 
 
 def test_a_class_that_is_given_as_an_object_is_watched(tmp_path, monkeypatch):

@@ -11,9 +11,10 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
@@ -22,7 +23,8 @@ from typing import Any
 import cloudpickle
 
 from gridtick.actors.hosting import usercode
-from gridtick.models.errors import InputError, RunError
+from gridtick.models.errors import USERS_FAULTS, InputError, RunError
+from gridtick.models.users import is_users
 from gridtick.recording.folder import EVENTS, HISTOGRAMS, INPUTS, LAYOUT, SCENARIO, SERIES, SUMMARY
 from gridtick.running.fingerprint import code_fingerprint
 from gridtick.running.options import Options
@@ -51,6 +53,7 @@ class Variant:
     repeatable: bool
     fingerprint: str
     watched: set[str]  # the modules whose reading of files counts; none without a user's class
+    suspects: list[str]  # the files that they may read unseen
     reads: datafiles.Digests = field(default_factory=dict)  # of its modules, as it arrived
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,6 +78,7 @@ class Inputs:
 
     files: Files = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
+    listed: Callable[[str], list[str]] = field(default_factory=lambda: cache(datafiles.files_under))
 
     def __call__(self, path: str) -> str:
         if path not in self.names:
@@ -100,7 +104,7 @@ def variant_of(
         plan = checked_plan(scenario)
     except InputError:
         raise
-    except (Exception, SystemExit) as error:  # a user's class, as it is set up
+    except USERS_FAULTS as error:  # a user's class, as it is set up
         where = ", ".join(f"{key}={value}" for key, value in values.items()) or "the scenario"
         raise InputError(f"{where}: cannot be set up:\n{traceback.format_exc(-2)}") from error
     used: list[str] = []
@@ -118,6 +122,7 @@ def variant_of(
     code += map(classes.identity, kinds)
     homes = {base.__module__ for kind in kinds for base in kind.__mro__[:-1]}
     homes |= {module.name for module in plan.modules}
+    watched = set(filter(is_users, homes))
     about = {key: value for key, value in tree.items() if key not in ("seed", "description")}
     text = json.dumps([about, code, code_fingerprint()], sort_keys=True, default=str)
     return Variant(
@@ -129,7 +134,8 @@ def variant_of(
         _BASE_BYTES + _AGENT_BYTES * len(plan.affinities),
         scenario.repeatable,
         hashlib.sha256(text.encode()).hexdigest()[:16],
-        {name for name in homes if not name.startswith("gridtick.")},
+        watched,
+        datafiles.suspected(plan.modules, tree, inputs.listed) if watched else [],
     )
 
 
@@ -182,12 +188,12 @@ def run_point(
         if not variant.classes:  # or a module would keep what it read as it was first imported
             usercode.forget(module.name for module in variant.modules)
         reads = dict(variant.reads)
-        named = datafiles.named_in(variant.modules, variant.tree) if variant.watched else ()
+        named = datafiles.named_in(variant.modules, variant.tree) if variant.watched else []
         try:
             with (
                 _time_limit(limit_s, disposable),
                 sources.pinned(variant.modules),
-                datafiles.watching(variant.watched, reads, named),
+                datafiles.watching(variant.watched, reads, named + variant.suspects),
             ):
                 _write(Path(scratch), variant.inputs)
                 for kind in variant.classes:
@@ -198,7 +204,7 @@ def run_point(
             return f"it passed its time limit of {limit_s:g} s"
         except (InputError, RunError) as error:
             return str(error)
-        except (Exception, SystemExit):  # users' code can raise anything, and the rest must go on
+        except USERS_FAULTS:  # users' code can raise anything, and the rest must go on
             return f"it raised an exception:\n{traceback.format_exc()}"
         paths = [path for path in folder.rglob("*") if path.is_file()]
         if options.trace == "summary":

@@ -5,7 +5,7 @@ from gridtick.recording.folder import SCENARIO
 from gridtick.recording.result import Result
 from gridtick.running.runner import Progress, run
 from gridtick.scenarios.schema.loading import users_classes
-from gridtick.studies.sweeping import MARKER
+from gridtick.studies.datafiles import MARKER
 
 
 def is_point(result: Result) -> bool:

@@ -28,6 +28,7 @@ from gridtick.scenarios.dotted import flattened
 from gridtick.scenarios.schema import effect, loading
 from gridtick.scenarios.schema.tables import Bound, Sweep
 from gridtick.studies import datafiles
+from gridtick.studies.datafiles import MARKER
 from gridtick.studies.points import Files, Inputs, Variant, run_point, store, variant_of
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 
 MOST_VARIANTS = 10_000
 MOST_POINTS = 1_000_000
-MARKER = "sweep.json"
 LOCK = ".lock"
 
 
@@ -60,9 +60,10 @@ class Point:
             return Result(self.folder)
         return None
 
-    def reusable(self, digest: Callable[[str], str | None]) -> bool:
+    def reusable(self, digest: Callable[[str], str | None], outputs: set[str]) -> bool:
         """A real controller may have been mended or changed since, which no fingerprint shows."""
-        current = not self.variant.watched or datafiles.unchanged(self.folder, digest)
+        suspects = (path for path in self.variant.suspects if path not in outputs)
+        current = not self.variant.watched or datafiles.unchanged(self.folder, digest, suspects)
         return self.variant.repeatable and current and self.result() is not None
 
 
@@ -110,7 +111,8 @@ def sweep(
     with _claimed(folder):
         # Seed by seed, so that a sweep that is stopped early has compared everything.
         by_seed, digest = sorted(points, key=lambda p: p.seed), cache(datafiles.digest)
-        missing = {p.folder: p for p in by_seed if not p.reusable(digest)}
+        outputs = datafiles.outputs(p.folder for p in points if p.variant.watched)
+        missing = {p.folder: p for p in by_seed if not p.reusable(digest, outputs)}
         outcomes = _run(list(missing.values()), options, limit_s, memory_mb, progress)
         try:
             with closing(outcomes):
