@@ -194,3 +194,9 @@ def test_a_weak_uplink_is_not_blamed_alone_where_cells_share_the_carrier(tmp_pat
     cause = verdict(scenario | {"radio": scenario["radio"] | {"layout": tmp_path / "s.csv"}})[0]
     assert cause.startswith("Cause: the weak uplink of F")
     assert ("interference from other cells" in cause) != alone
+
+
+def test_the_share_that_found_a_queue_full_is_told_once():
+    result = run_inline(radio(flood=FLOOD))
+    share = f"{100 * result.summary['traffic']['rtu']['loss_rate']:.3g}%"
+    assert str(result.summary["verdict"]).count(share) == 1

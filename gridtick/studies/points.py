@@ -25,7 +25,16 @@ import cloudpickle
 from gridtick.actors.hosting import usercode
 from gridtick.models.errors import USERS_FAULTS, InputError, RunError
 from gridtick.models.users import is_users
-from gridtick.recording.folder import EVENTS, HISTOGRAMS, INPUTS, LAYOUT, SCENARIO, SERIES, SUMMARY
+from gridtick.recording.folder import (
+    EVENTS,
+    HISTOGRAMS,
+    INPUTS,
+    LAYOUT,
+    SCENARIO,
+    SERIES,
+    SUMMARY,
+    TARGETS,
+)
 from gridtick.running.fingerprint import code_fingerprint
 from gridtick.running.options import Options
 from gridtick.running.preflight import checked_plan
@@ -213,6 +222,7 @@ def run_point(
                 SUMMARY,
                 SERIES,
                 HISTOGRAMS,
+                TARGETS,
                 INPUTS,
                 *(EVENTS, LAYOUT) * ("log" in tree),
             )

@@ -14,6 +14,7 @@ from gridtick.actors.kernel.world import World
 from gridtick.models.errors import InputError
 from gridtick.models.radio.frame import TimeGrid
 from gridtick.models.sdn.training import Policy
+from gridtick.models.users import is_users
 from gridtick.protocol.catalogue import MESSAGES
 from gridtick.protocol.radio import Carrier
 from gridtick.scenarios.build.grid_facts import GridFacts, grid_facts
@@ -108,7 +109,7 @@ class Plan:
 
     def uses(self, kind: type) -> None:
         """Notes a class that may be a user's, whose source must then travel."""
-        if kind in self._used or kind.__module__.startswith("gridtick."):
+        if kind in self._used or not is_users(kind.__module__):
             return
         self._used.add(kind)
         known = {each.name: each for each in self.modules}
@@ -131,7 +132,7 @@ class Plan:
 def check_state(policy: object, checked: set[type]) -> None:
     """Or an inline run would fail only at its first checkpoint. One of each class will do."""
     kind = type(policy)
-    if kind not in checked and not kind.__module__.startswith("gridtick."):
+    if kind not in checked and is_users(kind.__module__):
         checked.add(kind)
         if why := unpicklable(policy):
             raise InputError(f"{kind.__name__}: {why}")

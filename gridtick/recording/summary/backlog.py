@@ -3,7 +3,6 @@
 import numpy as np
 
 from gridtick.actors.kernel.records import Outcome
-from gridtick.figures.words import percent
 from gridtick.models.random import Ints
 from gridtick.models.units import MS, NEVER
 from gridtick.recording.ledger import Rows
@@ -75,8 +74,7 @@ class Backlog:
     def overload(self, fates: Fates) -> str | None:
         """Why the stretch counts as overloaded, if it does."""
         if fates.turned_away > _LOST_SHARE * fates.offered:
-            share = percent(fates.turned_away / fates.offered, 3)
-            return f"{share} found a queue full, or waited until they were given up"
+            return "too many found a queue full, or waited until they were given up"
         joined, waiting = self.joined[1:-1], (self.joined - self.served).cumsum()[1:-1]
         # An overload that sets in late shows only in the last part.
         if _grows(waiting, joined, _BINS // 4) or _grows(waiting, joined, _BINS // 16):

@@ -12,6 +12,7 @@ from gridtick.actors.kernel.records import Records
 from gridtick.models.random import Ints
 from gridtick.models.sorting import runs
 from gridtick.models.units import NEVER
+from gridtick.models.users import is_users
 from gridtick.protocol.codec import tag
 from gridtick.recording.ledger import BySource, Rows
 from gridtick.recording.summary import findings, links
@@ -49,7 +50,7 @@ class Statistics:
         self.labels = {f"switch-{number}": node.label for number, node in enumerate(nodes)}
         self.duration_ns = duration_ns = scenario.duration
         kinds = plan.world.message_types
-        tags = {tag(kind): not kind.__module__.startswith("gridtick.") for kind in kinds}
+        tags = {tag(kind): is_users(kind.__module__) for kind in kinds}
         self.strides = np.ones(len(self.names), np.int64)
         self.strides[list(plan.strides)] = list(plan.strides.values())
         scope = partial(Scope, plan, tags, self.strides)
