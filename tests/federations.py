@@ -69,15 +69,16 @@ def federate(path, name, script, port, core, broker_pid, joined):
         translator = h.helicsFederateRegisterGlobalTranslator(own, kind, "translator")
         h.helicsTranslatorAddSourceEndpoint(translator, script["translates"])
     joined.release()
-    seen, now = {"got": [], "error": None}, 0
+    seen, now = {"got": [], "values": [], "error": None}, 0
 
     def wait_for(time_s):
         nonlocal now
         while now < time_s:
             now = h.helicsFederateRequestTime(own, time_s)
-            if "reports_to" in script and h.helicsInputIsUpdated(subscription):
-                h.helicsInputGetDouble(subscription)
-                h.helicsEndpointSendBytesTo(endpoints[name], b"", script["reports_to"])
+            if "subscribes" in script and h.helicsInputIsUpdated(subscription):
+                seen["values"].append(h.helicsInputGetDouble(subscription))
+                if "reports_to" in script:
+                    h.helicsEndpointSendBytesTo(endpoints[name], b"", script["reports_to"])
             for endpoint in endpoints.values():
                 while h.helicsEndpointHasMessage(endpoint):
                     message = h.helicsEndpointGetMessage(endpoint)
@@ -85,6 +86,8 @@ def federate(path, name, script, port, core, broker_pid, joined):
                     names = message.source, message.original_source, message.destination
                     times = round(now * 1e9), round(message.time * 1e9)
                     seen["got"].append([*times, *names, data.hex()])
+                    if script.get("publishes_arrivals"):
+                        h.helicsPublicationPublishDouble(value, now)
                     if script.get("echoes"):
                         h.helicsEndpointSendBytesTo(endpoint, data, message.source)
                     if relay := script.get("relays", {}).get(message.destination):
@@ -108,6 +111,8 @@ def federate(path, name, script, port, core, broker_pid, joined):
             )
         wait_for(script.get("until", h.HELICS_TIME_MAXTIME))
         match script.get("then"):
+            case "ask for the last time":  # as HELICS's tutorials do before they leave
+                h.helicsFederateRequestTime(own, h.HELICS_TIME_MAXTIME)
             case "die":
                 os.kill(os.getpid(), signal.SIGKILL)
             case "kill the broker":

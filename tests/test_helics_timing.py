@@ -40,7 +40,31 @@ STEPS = range(1, 51)
 PLANT = {"period": 1, "sends": sends(STEPS)}
 DESK = {"period": 1, "waits": True}
 FOR_EVER = {"until": 9223372036.854774}  # HELICS_TIME_MAXTIME
+STORE = DESK | {"endpoints": [], "subscribes": "plant", "publishes": [3]}
+LEAVES = {"then": "ask for the last time"}
+WOKEN = {"publishes_arrivals": True} | FOR_EVER
+WATCHER = {"endpoints": ["watcher"], "subscribes": "desk"}
+MUTUAL = PLANT, WOKEN | {"subscribes": "watcher"}
 CASES = {
+    "mutual": case(*MUTUAL, others={"watcher": WATCHER}),
+    "mutual_global_time": case(*MUTUAL, others={"watcher": WATCHER}, broker=["--globaltime"]),
+    "mutual_in_flight": case(
+        {"sends": sends([3]), "until": 3},
+        MUTUAL[1] | {"publishes": [3]},
+        others={"watcher": WATCHER | {"publishes": [3]}},
+    ),
+    "publisher_goes_on": case(
+        {"period": 1, "subscribes": "store", "sends": sends([3])} | FOR_EVER,
+        FOR_EVER,
+        others={"store": STORE},
+    ),
+    "mutual_and_finished": case({"until": 0}, MUTUAL[1], others={"watcher": WATCHER}),
+    "one_way": case(PLANT, WOKEN, others={"watcher": WATCHER}),
+    "one_way_global_time": case(PLANT, WOKEN, others={"watcher": WATCHER}, broker=["--globaltime"]),
+    "postdated": case(
+        {"period": 1, "sends": [[1, "plant", "desk", "00", 4.5]]},
+        {"period": 10, "offset": 5, "echoes": True},
+    ),
     "waits": case(PLANT, DESK | {"offset": 0.25, "echoes": True}),
     "waits_in_step": case(PLANT, DESK),
     "interrupted": case({"sends": sends(STEPS)}, {"echoes": True} | FOR_EVER),
@@ -52,9 +76,9 @@ CASES = {
         others={"source": {"endpoints": [], "publishes": [2, 5], "dawdles_s": 0.05, "until": 9}},
     ),
     "subscribe_to_each_other": case(
-        {"period": 1, "subscribes": "store", "sends": sends([3])} | FOR_EVER,
+        {"period": 1, "subscribes": "store", "sends": sends([3]), "until": 3} | LEAVES,
         FOR_EVER,
-        others={"store": DESK | {"endpoints": [], "subscribes": "plant", "publishes": [3]}},
+        others={"store": STORE},
     ),
     "aliases": case(
         {
@@ -122,6 +146,33 @@ class TestFederations:
 
     def test_federates_that_subscribe_to_each_other_come_to_their_end(self, ran):
         assert read(ran, "subscribe_to_each_other") == [(3000 * MS + DELAY_NS,) * 2]
+
+    @pytest.mark.parametrize("name", ["mutual", "mutual_in_flight", "one_way"])
+    def test_a_deadlock_with_work_left_fails_at_once_and_names_the_cure(self, ran, name):
+        error = ran.seen[name]["error"]
+        assert "deadlocked with work left" in error
+        assert "start the broker with --globaltime" in error
+        assert gridtick.Result(ran.folder / name).summary["status"] == "failed"
+
+    @pytest.mark.parametrize("name", ["mutual_global_time", "one_way_global_time"])
+    def test_global_time_cures_that_deadlock(self, ran, name):
+        arrived = [t + DELAY_NS for t in seconds(*STEPS)]
+        assert [arrived_ns for _, arrived_ns in read(ran, name)] == arrived
+        assert [round(x * 1e9) for x in ran.seen[name]["watcher"]["values"]] == arrived
+
+    def test_a_run_fails_if_a_publisher_goes_on_without_its_subscriber(self, ran):
+        error = ran.seen["publisher_goes_on"]["error"]
+        assert "have store ask for the run's end" in error
+        assert f"--globaltime would cure it too, but not with {FLAG}" in error
+
+    def test_a_deadlock_with_no_work_left_is_ended_and_noted(self, ran):
+        assert read(ran, "mutual_and_finished") == []
+        notes = gridtick.Result(ran.folder / "mutual_and_finished").summary["notes"]
+        assert "HELICS deadlocked once every federate was waiting for the end" in str(notes)
+
+    def test_a_federate_that_is_not_asked_between_its_steps_still_answers_on_time(self, ran):
+        assert read(ran, "postdated") == [(5000 * MS, 4500 * MS + DELAY_NS)]
+        assert read(ran, "postdated", "plant") == [(6000 * MS, 5000 * MS + DELAY_NS)]
 
     def test_a_value_may_wake_a_sender(self, ran):
         assert read(ran, "woken_by_value") == [(t + DELAY_NS,) * 2 for t in seconds(2, 5)]

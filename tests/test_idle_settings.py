@@ -87,6 +87,24 @@ def test_a_layout_idles_what_it_replaces(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("on", ["ev", "ev-1", ["ev-0", "ev-1"]])
+@pytest.mark.parametrize("table", ["helics.endpoints", "agents"])
+@pytest.mark.parametrize(("setting", "value"), [("preinstalled", True), ("deadline", "5 ms")])
+def test_a_group_that_only_hosts_applications_points_to_their_setting(on, table, setting, value):
+    silent = {"at": "switch-0", "count": 2, "traffic": {"model": "none"}, setting: value}
+    model = {"model": "gridtick.actors.applications.endpoint:Endpoint"} if table == "agents" else {}
+    scenario = {"duration": "1 s", "sdn": {"switches": 1, "devices": {"ev": silent, "old": silent}}}
+    settings = {
+        f"{table}.battery": model | {"on": on, "talks_to": "room"},
+        f"{table}.room": model | {"on": "centre"},
+    }
+    assert effect.notes(loading.load(scenario, settings)) == [
+        f"sdn.devices.ev.{setting} has no effect: ev has no traffic of its own, and its "
+        f"applications go by {table}.battery.{setting}.",
+        f"sdn.devices.old.{setting} has no effect: old sends nothing.",
+    ]
+
+
 @pytest.mark.slow
 def test_a_sweep_is_refused_only_if_the_key_is_idle_at_every_point(tmp_path):
     def sweep(**vary):

@@ -20,6 +20,7 @@ from gridtick.scenarios.schema.groups import Senders
 from gridtick.scenarios.schema.radio import SMALL_CELL_M, Radio
 from gridtick.scenarios.schema.sdn import Sdn
 from gridtick.scenarios.schema.tables import RADIO_SIGNALS, Scenario, Signal, SignalName
+from gridtick.scenarios.schema.values import as_list
 
 NO_EFFECT = " no effect: "  # in each of `notes`
 _SDN_SIGNALS = [name for name in get_args(SignalName) if name not in ("radio", *RADIO_SIGNALS)]
@@ -252,7 +253,8 @@ class _Reading:
                     self.in_layout.update(idle if self.listed else ())
                     yield idle, f"{name} has no devices"
                 elif name not in sending:
-                    yield [f"{key}.deadline", f"{key}.preinstalled"], f"{name} sends nothing"
+                    for setting in ("deadline", "preinstalled"):
+                        yield [f"{key}.{setting}"], self._why_silent(name, setting)
                 elif not scenario.sdn:
                     yield [f"{key}.preinstalled"], "there is no SDN"
         for name, agent in scenario.agents.items():
@@ -268,6 +270,25 @@ class _Reading:
             yield "centre.latency", "there is no centre, so packets end at the eNB"
         elif not scenario.radio and not self.wired:
             yield "centre.latency", "there are no devices, so no packet is carried"
+
+    def _why_silent(self, group: str, setting: str) -> str:
+        """A group's settings do not cover the packets of the applications on its devices."""
+        scenario, keys = self.scenario, dict[str, None]()
+        for name, table in self.talkers.items():
+            if not any(self._may_be_of(group, device) for device in as_list(table.on or [])):
+                continue
+            if name in scenario.agents or (scenario.helics and name in scenario.helics.endpoints):
+                keys[f"{scenario.key_of_application(name)}.{setting}"] = None
+            elif setting == "preinstalled":  # of one of the grid's controllers
+                keys[f"grid.{'shedding' if 'shedding' in name else 'secondary'}.{setting}"] = None
+        if not keys:
+            return f"{group} sends nothing"
+        return f"{group} has no traffic of its own, and its applications go by {listed([*keys])}"
+
+    def _may_be_of(self, group: str, device: str) -> bool:
+        """Whether that name, as in `on`, is of the group or of one of its devices."""
+        row = self.rows.get(device.casefold())
+        return group in (device, row.kind if row else device.rpartition("-")[0])
 
     def _sdn(self, sdn: Sdn) -> _Idle:
         scenario = self.scenario

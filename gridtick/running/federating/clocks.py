@@ -19,6 +19,10 @@ class Clock(Struct, array_like=True, frozen=True):
         later_ns = next_on_grid(max(0, event_ns - self.first_ns), self.step_ns, 0)
         return min(self.due_ns, self.first_ns + later_ns)
 
+    def woken(self) -> "Clock":
+        """As it would be after an interruption for its next step."""
+        return Clock(min(self.due_ns, self.first_ns), self.first_ns, self.step_ns)
+
 
 def first_wake_ns(clocks: Iterable[Clock], event_ns: int) -> int:
     return min((clock.wakes_ns(event_ns) for clock in clocks), default=NEVER)

@@ -197,9 +197,9 @@ class FederatedEngine(InlineEngine):
         left = self.federation.leave()
         if left.dismissed:
             self.notes.append(
-                "HELICS deadlocked, as federates that subscribe to each other all asked for "
-                f"HELICS_TIME_MAXTIME. gridtick had {listed(left.dismissed)} granted that time, "
-                "which changes nothing for a federate that had finished its work."
+                "HELICS deadlocked once every federate was waiting for the end. gridtick had "
+                f"{listed(left.dismissed)} granted HELICS_TIME_MAXTIME, with no message left "
+                "to read. A value that another published as it left would not have been read."
             )
         if bypassed := left.bypassed:
             source, destination, _ = bypassed[0]

@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -17,6 +18,7 @@ from helics.capi import ffi, lib
 from msgspec import msgpack
 
 from gridtick.running.federating import queries
+from gridtick.running.federating.deadlock import Breaker
 from gridtick.running.federating.diversion import Diversion
 from gridtick.running.federating.exchange import (
     Advance,
@@ -47,8 +49,9 @@ def _create(name: str, core: str, options: str) -> Any:
 
 
 class Member:
-    def __init__(self, join: Join) -> None:
+    def __init__(self, join: Join, tell: Callable[[Answer], None]) -> None:
         self.join = join
+        self.tell = tell
         # These flags keep this core and its filters out of HELICS's timing. pacing.py says why.
         first = _create(join.name, join.core, f"{join.options} --globaltime --asynctime")
         self.federates = [first]
@@ -65,12 +68,13 @@ class Member:
                 break
         roster = take_roster(asker, self.join.endpoints)
         self.diversion = Diversion(first, asker, roster)
+        self.breaker = Breaker(asker, roster, self.diversion)
         # With --globaltime, every federate takes part in the timing. Otherwise two more do, which
         # join only now, since the broker would have counted them among the user's.
         pacing = first if roster.global_time else self._add("pacer")
         self.pacer = Pacer(pacing, asker, roster, self.diversion)
         if not roster.global_time:
-            self.nudger = Nudger(self._add("nudger"), first, asker, roster.senders)
+            self.nudger = Nudger(self._add("nudger"), first, self._look_for_deadlock)
         for federate in self.federates:
             h.helicsFederateEnterInitializingModeAsync(federate)
         for federate in self.federates:
@@ -89,6 +93,12 @@ class Member:
         self.federates.append(_create(self.asker.own[-1], self.join.core, self.join.options))
         return self.federates[-1]
 
+    def _look_for_deadlock(self) -> None:
+        try:
+            self.breaker.look()
+        except queries.Unfit as error:
+            self.tell(Failed(str(error)))
+
     def advance(self, advance: Advance) -> Granted:
         for ticket in advance.lost:
             self.diversion.drop(ticket)
@@ -97,6 +107,7 @@ class Member:
         self.diversion.flush()
         with self.nudger.nudging() if self.nudger else nullcontext():
             quiet_ns, senders = self.pacer.step(advance.instant_ns)
+        self.breaker.check()
         return Granted(quiet_ns, senders, self.diversion.take())
 
     def leave(self) -> Left:
@@ -110,7 +121,7 @@ class Member:
         for core in cores:
             h.helicsCoreWaitForDisconnect(core, 1000)
         bypassed = [(*pair, count) for pair, count in sorted(self.diversion.bypassed.items())]
-        return Left(bypassed, self.nudger.dismissed if self.nudger else [])
+        return Left(bypassed, self.breaker.dismissed)
 
 
 class Server:
@@ -142,7 +153,7 @@ class Server:
 
     def _answer(self, request: Request) -> Answer:
         if isinstance(request, Join):
-            self.member = member = Member(request)
+            self.member = member = Member(request, self._tell)
             self._tell(Connected())
             threading.Thread(target=self._watch, args=(member, request.poll_s), daemon=True).start()
             member.start()

@@ -1,16 +1,12 @@
-"""Frees HELICS's default timing from the two ways in which it stalls with nothing to wait for.
+"""Frees HELICS's default timing when it stalls with nothing to wait for.
 
 A federate tells itself, by a message, which time it has asked for. If the broker's question
 overtakes that message, the federate answers with its old time, and the broker asks again only
 when something changes. A nudge is such a change.
-
-Two federates that subscribe to each other may both ask for HELICS_TIME_MAXTIME, as HELICS's
-tutorials do when they have finished. Each then repeats the other's promise, and only by luck does
-the newer promise outlive the older. Nothing frees them but that one of them leaves.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Thread
 from typing import Any
@@ -18,8 +14,6 @@ from typing import Any
 import helics as h
 
 from gridtick.models.units import SECOND
-from gridtick.running.federating.queries import Asker, Unfit
-from gridtick.running.federating.standing import standings
 
 #: Past any run, but short of the times that HELICS takes to mean "when all have finished".
 FAR_S = 9e9
@@ -29,11 +23,9 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
 class Nudger:
     """A federate that stays near time 0. Interrupting it makes the broker ask everyone again."""
 
-    def __init__(self, federate: Any, sender: Any, asker: Asker, senders: list[str]) -> None:
+    def __init__(self, federate: Any, sender: Any, on_stall: Callable[[], None]) -> None:
         self.federate = federate
-        self.asker = asker
-        self.senders = senders
-        self.dismissed: list[str] = []  # the federates that it has told to leave
+        self.on_stall = on_stall  # called between nudges, once they seem not to help
         # Without this, it deadlocks with a federate that waits for the current time.
         h.helicsFederateSetTimeProperty(federate, h.HELICS_PROPERTY_TIME_OUTPUT_DELAY, 1 / SECOND)
         self.inbox = h.helicsFederateRegisterEndpoint(federate, "in", "")
@@ -64,26 +56,15 @@ class Nudger:
 
     def _watch(self) -> None:
         name = h.helicsEndpointGetName(self.inbox)
-        pause_s, suspect = _FIRST_PAUSE_S, None
+        pause_s = _FIRST_PAUSE_S
         while self.idler.is_alive():
             step = self.step
             time.sleep(pause_s)
             if step is None or step is not self.step:
-                pause_s, suspect = _FIRST_PAUSE_S, None
+                pause_s = _FIRST_PAUSE_S
                 continue
             pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
-            with suppress(h.HelicsException, Unfit):
+            with suppress(h.HelicsException):
                 if pause_s == _LONGEST_PAUSE_S:
-                    before, suspect = suspect, self._holding_up()
-                    if suspect and suspect == before and suspect not in self.dismissed:
-                        self.dismissed.append(suspect)
-                        self.asker.dismiss(suspect)
+                    self.on_stall()
                 h.helicsEndpointSendBytesToAt(self.outlet, b"", name, self.granted_s + 1 / SECOND)
-
-    def _holding_up(self) -> str | None:
-        """An idle federate of such a pair. To it, leaving looks like the end that it asked for."""
-        found = standings(self.asker, self.senders) or {}
-        if not all(standing.waiting for standing in found.values()):
-            return None
-        idle = (name for name in sorted(found) if found[name].idle)
-        return next((name for name in idle if any(map(found[name].holds_up, found.values()))), None)

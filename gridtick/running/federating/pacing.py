@@ -30,6 +30,7 @@ class Pacer:
         self.asker = asker
         self.roster = roster
         self.diversion = diversion
+        self.known: dict[str, Standing] = {}  # the messengers' last answers
         h.helicsFederateSetFlagOption(federate, h.HELICS_FLAG_UNINTERRUPTIBLE, True)
         # Federates with a plain endpoint wait for each other, through the broker. One with only
         # targeted endpoints waits for those that target them.
@@ -81,10 +82,21 @@ class Pacer:
         roster = self.roster
         if roster.filtered or len(roster.messengers) > _FEW:
             return None
-        found = {name: own_standing(self.asker, name) for name in roster.messengers}
-        if self.diversion.passing or not all(x.has_finished(instant_ns) for x in found.values()):
+        known, self.known = self.known, {}
+        resting = {name: x for name, x in known.items() if x.rests_past(instant_ns)}
+        asked = {x: own_standing(self.asker, x) for x in roster.messengers if x not in resting}
+        # Those that cannot have run are taken to be woken for their next step, if that is likely.
+        # It takes at least one answer to know that all messages are here.
+        if not (asked and self.diversion.taken):
+            asked |= {name: own_standing(self.asker, name) for name in resting}
+            resting = {}
+        if self.diversion.passing:
             return None
-        clocks = {name: standing.clock() for name, standing in found.items()}
+        if not all(x.has_finished(instant_ns) for x in asked.values()):
+            return None
+        self.known = found = resting | asked
+        clocks = {name: standing.clock() for name, standing in asked.items()}
+        clocks |= {name: standing.clock().woken() for name, standing in resting.items()}
         due_ns = min(clock.due_ns for clock in clocks.values())
         if any(found[name].subscribes and x.first_ns < due_ns for name, x in clocks.items()):
             return None

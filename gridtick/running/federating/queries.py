@@ -98,4 +98,8 @@ class Asker:
                 return Waiting(SILENT_BROKER if self.others() is None else silent)
             times_s[name] = max(0, own["granted_time"])  # less, until it starts
         at = listed([f"{name} is at {time_s:.9g} s" for name, time_s in times_s.items()])
-        return Waiting(f"{at}; if a step takes that long, raise helics.timeout", str(times_s))
+        return Waiting(
+            f"{at}; if a step takes that long, raise helics.timeout. If none is at work, HELICS "
+            "has deadlocked: try the broker with --globaltime",
+            str(times_s),
+        )

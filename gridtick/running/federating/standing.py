@@ -22,6 +22,7 @@ class _Attributes(Struct):
 class _Request(Struct):
     state: str = ""
     next: float = 0.0  # before which it has promised to send nothing
+    minde: float = 0.0  # the first time at which it expects that it could be woken
 
 
 class _Dependency(Struct):
@@ -75,22 +76,29 @@ class Standing(Struct):
             prompt and _ns(self.granted) <= instant_ns and instant_ns + BESIDE_NS < _ns(self.exec)
         )
 
+    def rests_past(self, instant_ns: int) -> bool:
+        """Nothing could wake it for that instant, or beside the pacer."""
+        return self.clock().first_ns > instant_ns + BESIDE_NS
+
     @property
     def idle(self) -> bool:
         """It waits for the federation's end, and nothing has come to wake it."""
         return self.waiting and self.exec >= h.HELICS_TIME_MAXTIME
 
-    def holds_up(self, other: "Standing") -> bool:
-        """Both wait for the end, and each repeats the other's old promise for ever."""
-        return other is not self and self._echoes(other) and other._echoes(self)
+    @property
+    def waits_for_ever(self) -> bool:
+        """It has asked for a time past any run, though something may have come to wake it."""
+        return self.waiting and _ns(self.requested) >= NEVER
 
-    def _echoes(self, other: "Standing") -> bool:
-        assert self.last_send and other.attributes
-        return (
-            self.requested >= h.HELICS_TIME_MAXTIME
-            and self.last_send.next <= max(self.granted, other.granted)
-            and any(x.id == other.attributes.id for x in self.dependencies)
-        )
+    def subscribes_to(self, other: "Standing") -> bool:
+        assert other.attributes
+        return other is not self and any(x.id == other.attributes.id for x in self.dependencies)
+
+    def expects_value_before(self, time_s: float) -> bool:
+        """And so holds the others back to that time, since it has asked for the last of all."""
+        assert self.last_send
+        passive = self.requested >= h.HELICS_TIME_MAXTIME
+        return passive and self.subscribes and self.last_send.minde < time_s
 
     def clock(self) -> Clock:
         granted_ns, step_ns = _ns(self.granted), max(1, _ns(self.period))
