@@ -49,9 +49,7 @@ CASES = {
     "mutual": case(*MUTUAL, others={"watcher": WATCHER}),
     "mutual_global_time": case(*MUTUAL, others={"watcher": WATCHER}, broker=["--globaltime"]),
     "mutual_in_flight": case(
-        {"sends": sends([3]), "until": 3},
-        MUTUAL[1] | {"publishes": [3]},
-        others={"watcher": WATCHER | {"publishes": [3]}},
+        {"sends": sends([0]), "until": 0}, MUTUAL[1], others={"watcher": WATCHER}
     ),
     "publisher_goes_on": case(
         {"period": 1, "subscribes": "store", "sends": sends([3])} | FOR_EVER,
@@ -62,7 +60,7 @@ CASES = {
     "one_way": case(PLANT, WOKEN, others={"watcher": WATCHER}),
     "one_way_global_time": case(PLANT, WOKEN, others={"watcher": WATCHER}, broker=["--globaltime"]),
     "postdated": case(
-        {"period": 1, "sends": [[1, "plant", "desk", "00", 4.5]]},
+        {"period": 1, "sends": [*sends([1]), [2, "plant", "desk", "00", 30]]},
         {"period": 10, "offset": 5, "echoes": True},
     ),
     "waits": case(PLANT, DESK | {"offset": 0.25, "echoes": True}),
@@ -171,8 +169,10 @@ class TestFederations:
         assert "HELICS deadlocked once every federate was waiting for the end" in str(notes)
 
     def test_a_federate_that_is_not_asked_between_its_steps_still_answers_on_time(self, ran):
-        assert read(ran, "postdated") == [(5000 * MS, 4500 * MS + DELAY_NS)]
-        assert read(ran, "postdated", "plant") == [(6000 * MS, 5000 * MS + DELAY_NS)]
+        at_1, at_5, at_6, at_30, at_35, at_36 = seconds(1, 5, 6, 30, 35, 36)
+        assert read(ran, "postdated") == [(at_5, at_1 + DELAY_NS), (at_35, at_30 + DELAY_NS)]
+        answers = [(at_6, at_5 + DELAY_NS), (at_36, at_35 + DELAY_NS)]
+        assert read(ran, "postdated", "plant") == answers
 
     def test_a_value_may_wake_a_sender(self, ran):
         assert read(ran, "woken_by_value") == [(t + DELAY_NS,) * 2 for t in seconds(2, 5)]

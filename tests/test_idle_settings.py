@@ -99,8 +99,8 @@ def test_a_group_that_only_hosts_applications_points_to_their_setting(on, table,
         f"{table}.room": model | {"on": "centre"},
     }
     assert effect.notes(loading.load(scenario, settings)) == [
-        f"sdn.devices.ev.{setting} has no effect: ev has no traffic of its own, and its "
-        f"applications go by {table}.battery.{setting}.",
+        f"sdn.devices.ev.{setting} has no effect: ev has no traffic of its own; for an "
+        f"application's, set {table}.battery.{setting}.",
         f"sdn.devices.old.{setting} has no effect: old sends nothing.",
     ]
 

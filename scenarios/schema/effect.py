@@ -283,12 +283,14 @@ class _Reading:
                 keys[f"grid.{'shedding' if 'shedding' in name else 'secondary'}.{setting}"] = None
         if not keys:
             return f"{group} sends nothing"
-        return f"{group} has no traffic of its own, and its applications go by {listed([*keys])}"
+        return f"{group} has no traffic of its own; for an application's, set {listed([*keys])}"
 
     def _may_be_of(self, group: str, device: str) -> bool:
-        """Whether that name, as in `on`, is of the group or of one of its devices."""
-        row = self.rows.get(device.casefold())
-        return group in (device, row.kind if row else device.rpartition("-")[0])
+        """Whether that name, as in `on`, could be of the group or of one of its devices."""
+        if row := self.rows.get(device.casefold()):
+            return row.kind == group
+        stem = device.rpartition("-")[0]  # a generated radio is device-N, whatever its group
+        return group in (device, stem) or (stem == "device" and group in self.groups)
 
     def _sdn(self, sdn: Sdn) -> _Idle:
         scenario = self.scenario

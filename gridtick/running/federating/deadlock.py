@@ -55,15 +55,11 @@ class Breaker:
         self.stuck = {}
         self.asker.dismiss(name)
 
-    def check(self) -> None:
+    def check(self, found: dict[str, Standing]) -> None:
         """Call it after each grant. A publisher that goes on may have values for one that left."""
-        while self.publishers_s:
-            if (found := standings(self.asker, self.roster.senders)) is None:
-                continue
-            for name, standing in found.items():
-                if standing.waiting and standing.granted > self.publishers_s.get(name, inf):
-                    raise self._refusal(self.dismissed)
-            return
+        for name, standing in found.items():
+            if standing.waiting and standing.granted > self.publishers_s.get(name, inf):
+                raise self._refusal(self.dismissed)
 
     def _refusal(self, names: list[str]) -> Unfit:
         mend = f"have {listed(names)} ask for the run's end"

@@ -72,7 +72,7 @@ class Member:
         # With --globaltime, every federate takes part in the timing. Otherwise two more do, which
         # join only now, since the broker would have counted them among the user's.
         pacing = first if roster.global_time else self._add("pacer")
-        self.pacer = Pacer(pacing, asker, roster, self.diversion)
+        self.pacer = Pacer(pacing, asker, roster, self.diversion, self.breaker)
         if not roster.global_time:
             self.nudger = Nudger(self._add("nudger"), first, self._look_for_deadlock)
         for federate in self.federates:
@@ -107,7 +107,6 @@ class Member:
         self.diversion.flush()
         with self.nudger.nudging() if self.nudger else nullcontext():
             quiet_ns, senders = self.pacer.step(advance.instant_ns)
-        self.breaker.check()
         return Granted(quiet_ns, senders, self.diversion.take())
 
     def leave(self) -> Left:

@@ -14,6 +14,7 @@ import helics as h
 
 from gridtick.models.units import NEVER, SECOND
 from gridtick.running.federating.clocks import Clock, first_wake_ns
+from gridtick.running.federating.deadlock import Breaker
 from gridtick.running.federating.diversion import Diversion
 from gridtick.running.federating.nudging import FAR_S
 from gridtick.running.federating.queries import Asker, Unfit
@@ -25,11 +26,14 @@ _FEW = 12  # federates, which can be asked one by one
 
 
 class Pacer:
-    def __init__(self, federate: Any, asker: Asker, roster: Roster, diversion: Diversion) -> None:
+    def __init__(
+        self, federate: Any, asker: Asker, roster: Roster, diversion: Diversion, breaker: Breaker
+    ) -> None:
         self.federate = federate
         self.asker = asker
         self.roster = roster
         self.diversion = diversion
+        self.breaker = breaker
         self.known: dict[str, Standing] = {}  # the messengers' last answers
         h.helicsFederateSetFlagOption(federate, h.HELICS_FLAG_UNINTERRUPTIBLE, True)
         # Federates with a plain endpoint wait for each other, through the broker. One with only
@@ -44,6 +48,7 @@ class Pacer:
         pause_s = 0.0
         while True:
             if (found := standings(self.asker, self.roster.senders)) is not None:
+                self.breaker.check(found)
                 yield found
             time.sleep(pause_s)
             pause_s = min(2 * pause_s or _FIRST_PAUSE_S, _LONGEST_PAUSE_S)
@@ -80,7 +85,7 @@ class Pacer:
         The pacer's grant came after their messages, so each has had all that it was sent.
         """
         roster = self.roster
-        if roster.filtered or len(roster.messengers) > _FEW:
+        if roster.filtered or self.breaker.dismissed or len(roster.messengers) > _FEW:
             return None
         known, self.known = self.known, {}
         resting = {name: x for name, x in known.items() if x.rests_past(instant_ns)}
