@@ -99,7 +99,7 @@ def test_the_figures_of_tr_37_868(devices, success, delay_ms):
     devices = devices * seconds // 10
     wake = {"model": "activation", "window": f"{seconds} s", "bytes": 20}
     scenario = cell("lte", f"{seconds + 1} s", meter={"count": devices, "traffic": wake})
-    counts = access(run_inline(scenario, trace="summary"))
+    counts = access(run_inline(scenario, {"seed": 1}, trace="summary"))
     assert counts["attempted"] == counts["succeeded"] + counts["failed"] == devices
     margin = 0.001 if success == 1 else 0.023
     assert counts["succeeded"] / devices == pytest.approx(success, abs=margin)
