@@ -114,6 +114,22 @@ def test_a_weak_device_never_sends_more_than_its_note_allows(snr_db, fading, see
     assert 0 < summary["radio"]["payload_bits"] / 1000 <= most_kbps
 
 
+def test_a_kind_fade_can_beat_a_steady_links_ceiling_but_not_its_own():
+    """Each run has one fade throughout. About one in twenty triples the signal."""
+
+    def ceiling_and_sent_kbps(seed, **fading):
+        channel = walls(False, -16) | fading
+        scenario = cell(600, {"one": group(every(MS, 1000))}, channel=channel, rb_groups=1)
+        summary = run_inline(scenario, {"warmup": "0.2 s", "seed": seed}, trace="summary").summary
+        most = re.search(r"can send ([\d,]+) kbit/s", str(summary["notes"]))[1]
+        return int(most.replace(",", "")), summary["radio"]["payload_bits"] / 400
+
+    steady_kbps, _ = ceiling_and_sent_kbps(0)
+    runs = [ceiling_and_sent_kbps(seed, fading="rayleigh", fading_ttis=1000) for seed in range(30)]
+    assert max(sent for _, sent in runs) > steady_kbps
+    assert all(sent <= most for most, sent in runs)
+
+
 def test_slow_processing_does_not_make_random_access_hopeless():
     meters = sleeper({"model": "activation", "window": "1 s", "bytes": 20}, 10)
     result = run_inline(cell(4000, {"meter": meters}, mac={"station_processing": "50 ms"}))
